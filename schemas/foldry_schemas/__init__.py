@@ -1,0 +1,1 @@
+"""The documents that Foldry's parts and its users exchange."""

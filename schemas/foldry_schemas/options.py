@@ -1,0 +1,93 @@
+"""A job's options, declared once for the HTTP API, the command line and Python."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+
+from foldry_schemas.base import Document
+from foldry_schemas.errors import FoldryError
+
+Format = Literal["onnx", "onnxtxt"]
+Target = Literal["onnx", "onnxruntime"]
+Mode = Literal["inference", "training"]
+Device = Literal["cpu"]
+
+
+class Options(Document):
+    """How to rewrite, check and time a model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    shape: dict[str, list[NonNegativeInt]] = Field(
+        default={}, description="Sizes to check and time at, by input name."
+    )
+    fix_shapes: bool = Field(
+        default=False, description="Make the sizes from `shape`, or from the samples, static."
+    )
+    target: Target = Field(
+        default="onnx", description="Write standard operators only, or ONNX Runtime's own too."
+    )
+    opset: int | None = Field(default=None, ge=7, description="Convert to this opset first.")
+    to: Format | None = Field(default=None, description="The format of the result.")
+    mode: Mode | None = Field(
+        default=None, description="How to treat normalization and dropout, whatever the model says."
+    )
+    decompose: bool = Field(
+        default=False,
+        description="Spell out batch norm, and in training mode layer norm, in primitives.",
+    )
+    allow_ops: list[str] | None = Field(
+        default=None, description="Decompose until only these operators remain."
+    )
+    passes: list[str] | None = Field(
+        default=None, description="Run only these families or rules; `default` is the usual set."
+    )
+    skip: list[str] = Field(default=[], description="Leave out these families or rules.")
+    rtol: float | None = Field(
+        default=None, ge=0, description="Relative tolerance; 1e-4 for float32."
+    )
+    atol: float | None = Field(
+        default=None,
+        ge=0,
+        description="Absolute tolerance, times an output's typical magnitude; 1e-4 for float32.",
+    )
+    device: Device = Field(default="cpu", description="Where to check and time.")
+    threads: int | None = Field(
+        default=None, ge=1, le=1024, description="Threads to time with; all the job's cores."
+    )
+    no_benchmark: bool = Field(default=False, description="Leave out timing.")
+    no_verify: bool = Field(default=False, description="Leave out checking.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_positive_switches(cls, given: Any) -> Any:
+        """Read `verify=False` as `no_verify=True`, and `benchmark` likewise."""
+        if not isinstance(given, Mapping):
+            return given
+        options = dict(given)
+        for switch in ("verify", "benchmark"):
+            if isinstance(options.get(switch), bool) and f"no_{switch}" not in options:
+                options[f"no_{switch}"] = not options.pop(switch)
+        return options
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any] | str | bytes) -> Self:
+        """Validate a mapping or JSON text, raising a `FoldryError` that names every mistake."""
+        try:
+            if isinstance(given, Mapping):
+                return cls.model_validate(given)
+            return cls.model_validate_json(given)
+        except ValidationError as error:
+            mistakes = [cls._explain(e["type"], e["loc"], e["msg"]) for e in error.errors()]
+            raise FoldryError("invalid-options", " ".join(mistakes)) from None
+
+    @classmethod
+    def _explain(cls, kind: str, location: tuple[int | str, ...], message: str) -> str:
+        name = ".".join(map(str, location))
+        if kind != "extra_forbidden":
+            return f"Option {name!r}: {message}." if name else f"Options: {message}."
+        if close := get_close_matches(name, cls.model_fields, n=1):
+            return f"Unknown option {name!r}; did you mean {close[0]!r}?"
+        return f"Unknown option {name!r}; the options are {', '.join(cls.model_fields)}."

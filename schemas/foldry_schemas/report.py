@@ -1,0 +1,112 @@
+"""The evidence that comes with a result: what changed, how it was checked, what it gained."""
+
+from typing import Literal
+
+from foldry_schemas.base import Document
+from foldry_schemas.options import Device, Format, Options
+
+
+class ModelSummary(Document):
+    """The size of a model."""
+
+    format: Format
+    opset: int
+    nodes: int
+    """Nodes in the graph, its subgraphs and its functions."""
+    weight_bytes: int
+    operators: dict[str, int]
+
+
+class AppliedRule(Document):
+    """A rule that changed the model."""
+
+    rule: str
+    count: int
+    at: list[str]
+    """The first few tensors that it rewrote."""
+
+
+class Refusal(Document):
+    """A rewrite that is not in the result, and why."""
+
+    rule: str
+    reason: str
+    count: int = 1
+    at: list[str]
+    """The first few tensors concerned."""
+
+
+class Check(Document):
+    """How the result was compared with the original."""
+
+    verdict: Literal["verified", "verified-in-regions", "not-verified"]
+    summary: str
+    """The verdict in a sentence, with what could not be run."""
+    judge: str | None = None
+    """The runtime that ran both models."""
+    user_samples: int = 0
+    generated_samples: int = 0
+    max_error: float | None = None
+    """The largest difference in any output, relative to that output's largest value."""
+
+
+class Host(Document):
+    """Where the timings were taken."""
+
+    device: Device
+    processor: str
+    threads: int
+    runtime: str
+    system: str
+
+
+class Measurement(Document):
+    """One model in ONNX Runtime, with all the runtime's own optimizations on."""
+
+    median_ms: float
+    p90_ms: float
+    load_ms: float
+    peak_memory_bytes: int
+    operator_ms: dict[str, float]
+    """Time in one run, by operator type, as the runtime executes the model."""
+
+
+class Speedup(Document):
+    """The median ratio of interleaved runs, with its 95% confidence interval."""
+
+    ratio: float
+    low: float
+    high: float
+    verdict: Literal["faster", "slower", "no measurable change"]
+
+
+class Timing(Document):
+    """The original and the result, timed side by side."""
+
+    host: Host
+    input_shapes: dict[str, list[int]]
+    rounds: int
+    before: Measurement
+    after: Measurement
+    speedup: Speedup
+
+
+class Report(Document):
+    """Everything that Foldry knows about one result."""
+
+    version: Literal[1] = 1
+    """The version of this format."""
+    foldry_version: str
+    options: Options
+    before: ModelSummary
+    after: ModelSummary
+    rewrites: list[AppliedRule]
+    rolled_back: list[Refusal]
+    """Rewrites that failed the check."""
+    near_misses: list[Refusal]
+    """Rules that almost applied."""
+    check: Check
+    timing: Timing | None
+    notes: list[str]
+    seconds: float
+    """How long the job took."""
