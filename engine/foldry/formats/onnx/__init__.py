@@ -1,0 +1,1 @@
+"""ONNX, as protobuf and as text."""
