@@ -1,0 +1,1 @@
+"""Reading a graph: its operators, their parameters, and what is known about its values."""

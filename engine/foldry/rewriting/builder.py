@@ -1,0 +1,155 @@
+"""Makes the nodes and constants of a replacement, in the spelling of the model's opset."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from foldry.algebra import Int
+from foldry.graph.facts import facts, shape
+from foldry.graph.operators import Signature, signature
+from foldry.rewriting import sizes
+from foldry.rewriting.match import require
+from foldry.rewriting.rule import NearMiss, Phase
+from foldry.rewriting.workspace import Workspace
+from foldry.weights import Array
+
+Operand = ir.Value | Array | np.generic | float | Sequence[Int] | None
+"""Python numbers and lists take the type that the operator needs; lists may hold symbols."""
+
+
+class Builder:
+    """Nothing that it makes is in the graph until the rule has returned."""
+
+    def __init__(self, workspace: Workspace, phase: Phase) -> None:
+        self.workspace, self._phase = workspace, phase
+        self.opset = workspace.target.opset
+        self.options = workspace.target.options
+        self.nodes: list[ir.Node] = []
+        self.constants: list[ir.Value] = []
+
+    def op(self, name: str, *operands: Operand, **params: Any) -> ir.Value:
+        """Add an operator with one result.
+
+        A keyword becomes an attribute or the input of that name, whichever the opset has, so
+        `op("Squeeze", x, axes=[0])` is right in all of them. Keywords that are None are left out.
+        """
+        return self.multi_op(name, 1, *operands, **params)[0]
+
+    def multi_op(
+        self, name: str, results: int, *operands: Operand, **params: Any
+    ) -> Sequence[ir.Value]:
+        domain, _, op_type = name.rpartition(".")
+        typed = [o for o in operands[op_type == "Where" :] if isinstance(o, ir.Value)]
+        dtype = facts(typed[0]).dtype if typed else None
+        if objection := self.workspace.target.objection(domain, op_type, dtype):
+            raise NearMiss(objection)
+        # Decomposition goes through operators that it then decomposes further.
+        allowed = self.workspace.target.allows(name) or self._phase == Phase.LOWER
+        require(allowed, f"{name} is not among the allowed operators")
+        known = None if domain else signature(op_type, self.opset)
+        inputs, attributes = self._place(known, list(operands), params)
+        main_type = known.input_types[op_type == "Where"] if known and known.inputs else None
+        values = [
+            self._operand(given, dtype if _has_type(known, position, main_type) else None)
+            for position, given in enumerate(inputs)
+        ]
+        return self.add(ir.Node(domain, op_type, values, attributes, num_outputs=results)).outputs
+
+    def _place(
+        self, known: Signature | None, inputs: list[Operand], params: Mapping[str, Any]
+    ) -> tuple[list[Operand], list[ir.Attr]]:
+        attributes = []
+        for name, given in params.items():
+            if given is None:
+                continue
+            if known is None or name in known.attributes:
+                attributes.append(
+                    _attribute(name, given, known.attributes[name] if known else None)
+                )
+            elif name in known.inputs:
+                inputs += [None] * (known.inputs[name] + 1 - len(inputs))
+                inputs[known.inputs[name]] = given
+            else:
+                raise NearMiss(f"{known.schema.name} has no {name} at opset {self.opset}")
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        return inputs, attributes
+
+    def _operand(self, given: Operand, dtype: ir.DataType | None) -> ir.Value | None:
+        if given is None or isinstance(given, ir.Value):
+            return given
+        if isinstance(given, np.ndarray | np.generic):
+            return self.constant(given)
+        if isinstance(given, Sequence) and not all(np.isscalar(entry) for entry in given):
+            return sizes.vector(self, given)
+        if dtype is not None:
+            return self.constant(given, dtype)
+        integral = np.size(given) == 0 or np.asarray(given).dtype.kind in "iu"  # type: ignore[arg-type]
+        return self.constant(given, ir.DataType.INT64 if integral else ir.DataType.FLOAT)
+
+    def constant(self, data: Any, dtype: ir.DataType | None = None) -> ir.Value:
+        array = np.asarray(data, None if dtype is None else dtype.numpy())
+        return self.stored(self.workspace.spill.keep(array))
+
+    def stored(self, tensor: ir.TensorProtocol) -> ir.Value:
+        value = ir.Value(name=self.workspace.fresh_name(), const_value=tensor)
+        self.constants.append(value)
+        return value
+
+    def like(self, node: ir.Node, *operands: ir.Value | None, **changes: Any) -> ir.Value:
+        """The node again, on other operands and with some attributes changed (None removes)."""
+        attributes = {**node.attributes}
+        known = signature(node.op_type, self.opset, node.domain)
+        for name, given in changes.items():
+            attributes.pop(name, None)
+            if given is not None:
+                attributes[name] = _attribute(
+                    name, given, known.attributes[name] if known else None
+                )
+        twin = ir.Node(
+            node.domain, node.op_type, operands, attributes, num_outputs=len(node.outputs)
+        )
+        return self.add(twin).outputs[0]
+
+    def reshape(self, value: ir.Value, dims: Sequence[Int]) -> ir.Value:
+        """The value in this shape, which may be symbolic."""
+        if facts(value).shape == tuple(dims):
+            return value
+        if (target := sizes.constant_target(facts(value).shape, dims)) is not None:
+            return self.op("Reshape", value, target)
+        literal_zeros = 0 in dims or self.opset >= 14
+        return self.op("Reshape", value, list(dims), allowzero=1 if literal_zeros else None)
+
+    def transpose(self, value: ir.Value, perm: Sequence[int]) -> ir.Value:
+        if list(perm) == list(range(len(shape(value)))):
+            return value
+        return self.op("Transpose", value, perm=list(perm))
+
+    def add(self, node: ir.Node) -> ir.Node:
+        """Take a node that was made by hand."""
+        node.version = self.workspace.model.opset_imports.get(node.domain, 1)
+        for value in node.outputs:
+            if value.name is None:
+                value.name = self.workspace.fresh_name()
+        node.name = self.workspace.fresh_name()
+        self.nodes.append(node)
+        self.workspace.inference.infer(node)
+        return node
+
+
+def _has_type(known: Signature | None, position: int, main_type: str | None) -> bool:
+    if known is None:
+        return True
+    return known.input_types[min(position, len(known.input_types) - 1)] == main_type
+
+
+def _attribute(name: str, given: Any, kind: ir.AttributeType | None) -> ir.Attr:
+    if kind == ir.AttributeType.TENSOR:
+        return ir.AttrTensor(name, ir.tensor(given) if isinstance(given, np.ndarray) else given)
+    if isinstance(given, np.ndarray | np.generic):
+        given = given.tolist()
+    if kind == ir.AttributeType.INTS:
+        require(all(isinstance(n, int) for n in given), f"this opset takes only a constant {name}")
+    return ir.convenience.convert_attribute(name, given, kind)

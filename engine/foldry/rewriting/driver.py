@@ -1,0 +1,166 @@
+"""Applies rules to a model, phase by phase, until none matches."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from foldry.graph.facts import NotKnown
+from foldry.graph.operators import bodies, kind, signature_of
+from foldry.rewriting import edit
+from foldry.rewriting.builder import Builder
+from foldry.rewriting.log import Log, Site
+from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Rule
+from foldry.rewriting.workspace import Workspace
+from foldry_schemas.options import Options
+
+_REWRITES_PER_NODE = 200
+"""Far more than any model needs: rules that undo each other must not hang a job."""
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    frozen: Collection[str] = frozenset()
+    """Results of nodes to leave untouched, because they cannot be checked."""
+    blocked: Collection[Site] = frozenset()
+    limit: int | None = None
+    """Stop after this many rewrites, to find the first that is wrong."""
+    untied: frozenset[str] = frozenset()
+    """Names of input dimensions that the samples show to be unequal."""
+
+
+def rewrite(
+    model: ir.Model,
+    rules: Sequence[Rule],
+    options: Options,
+    restrictions: Restrictions | None = None,
+) -> tuple[ir.Model, Log]:
+    """A rewritten copy of the model. The same arguments always give the same result."""
+    driver = _Driver(model.clone(), options, restrictions or Restrictions())
+    for phase in Phase:
+        if any(rule.phase == phase for rule in rules):
+            driver.run(phase, [rule for rule in rules if rule.phase in (Phase.FOLD, phase)])
+    return driver.finish()
+
+
+class _Driver:
+    def __init__(self, model: ir.Model, options: Options, restrictions: Restrictions) -> None:
+        self._workspace = Workspace(model, options, restrictions.untied)
+        self._restrictions = restrictions
+        self._log = Log()
+        self._near_misses: dict[ir.Node, dict[str, str]] = {}
+        self._limit = restrictions.limit
+        if self._limit is None:
+            graphs = [model.graph, *model.functions.values()]
+            nodes = sum(1 for graph in graphs for _ in graph.all_nodes())
+            self._limit = _REWRITES_PER_NODE * (nodes + 100)
+        self._inferred: set[ir.Node] = set()
+        self._settled: set[ir.Node] = set()
+        """Nodes that no folding rule matched, and around which nothing has changed since."""
+
+    def run(self, phase: Phase, rules: list[Rule]) -> None:
+        self._phase, self._rules = phase, rules
+        self._by_kind: dict[tuple[str, bool], list[Rule]] = {}
+        done = None
+        while done != len(self._log.applied):
+            done = len(self._log.applied)
+            self._sweep(self._workspace.model.graph)
+
+    def finish(self) -> tuple[ir.Model, Log]:
+        model = self._workspace.model
+        for node, reasons in self._near_misses.items():
+            if node.graph is not None:
+                self._log.near_misses |= {_site(r, node): why for r, why in reasons.items()}
+        if self._log.applied:
+            edit.remove_unread(v for graph in model.graphs() for v in graph.initializers.values())
+            edit.remove_uncalled_functions(model)
+        return model, self._log
+
+    def _sweep(self, graph: ir.Graph) -> None:
+        """Visit the nodes in order, and each replacement's nodes as soon as they are made."""
+        self._out_of_order = False
+        self._workspace.earlier.append({})
+        pending = list(reversed(graph))
+        while pending:
+            node = pending.pop()
+            if node.graph is None:
+                continue
+            if node not in self._inferred:
+                self._infer(node)
+            if not any(value.name in self._restrictions.frozen for value in node.outputs):
+                pending += reversed(self._visit(node))
+        self._workspace.earlier.pop()
+        if self._out_of_order:
+            graph.sort()
+
+    def _infer(self, node: ir.Node) -> None:
+        self._inferred.add(node)
+        if self._workspace.inference.infer(node):
+            for value in node.outputs:
+                self._disturb(value.consumers())
+        for body in bodies(node):
+            self._settled.difference_update(body.all_nodes())
+
+    def _disturb(self, nodes: Collection[ir.Node]) -> None:
+        self._inferred.difference_update(nodes)
+        self._settled.difference_update(nodes)
+
+    def _visit(self, node: ir.Node) -> list[ir.Node]:
+        for rule in self._rules_for(node):
+            if len(self._log.applied) == self._limit:
+                return []
+            if (made := self._attempt(rule, node)) is not None:
+                return made
+        self._settled.add(node)
+        if signature_of(node) is not None:
+            for body in bodies(node):
+                done, out_of_order = len(self._log.applied), self._out_of_order
+                self._sweep(body)
+                self._out_of_order = out_of_order
+                if done != len(self._log.applied):
+                    self._disturb([node])
+        return []
+
+    def _rules_for(self, node: ir.Node) -> list[Rule]:
+        key = name, settled = kind(node), node in self._settled
+        if key not in self._by_kind:
+            self._by_kind[key] = [
+                rule
+                for rule in self._rules
+                if (rule.on is None or name in rule.on)
+                and not (settled and rule.phase == Phase.FOLD and rule.local)
+            ]
+        return self._by_kind[key]
+
+    def _attempt(self, rule: Rule, node: ir.Node) -> list[ir.Node] | None:
+        blocked = self._restrictions.blocked
+        if blocked and _site(rule.name, node) in blocked:
+            return None
+        g = Builder(self._workspace, self._phase)
+        try:
+            replacement = rule.rewrite(node, g)
+            pairs = edit.plan(node, replacement, g)
+        except NearMiss as miss:
+            self._near_misses.setdefault(node, {})[rule.name] = str(miss)
+        except (NoMatch, NotKnown):
+            if node in self._near_misses:
+                self._near_misses[node].pop(rule.name, None)
+        except Exception as error:  # Nothing has changed yet, so the job can go on without it.
+            self._log.faults[_site(rule.name, node)] = f"the rule failed: {error!r}"
+        else:
+            self._log.applied.append(_site(rule.name, node))
+            self._out_of_order |= isinstance(replacement, Mapping)
+            for old in pairs:
+                self._disturb(old.consumers())
+            self._inferred.update(g.nodes)
+            for survivor in edit.commit(node, pairs, g):
+                # A value that has lost a reader may now be private to another.
+                if len(readers := survivor.uses()) <= 2:
+                    self._settled.difference_update(use.node for use in readers)
+            return g.nodes
+        edit.discard(g)
+        return None
+
+
+def _site(rule: str, node: ir.Node) -> Site:
+    return Site(rule, next((value.name for value in node.outputs if value.name), ""))

@@ -1,0 +1,42 @@
+"""A model that is being rewritten, with what all its rewrites share."""
+
+from collections.abc import Hashable
+from itertools import count
+
+import onnx_ir as ir
+
+from foldry.graph.operators import bodies
+from foldry.rewriting.target import Target
+from foldry.shapes import Inference
+from foldry.weights import Spill
+from foldry_schemas.options import Options
+
+
+class Workspace:
+    def __init__(self, model: ir.Model, options: Options, untied: frozenset[str]) -> None:
+        self.model = model
+        self.target = Target(model.opset_imports.get("", 1), options)
+        self.spill = Spill()
+        self._taken: set[str | None] = set()
+        self._counter = count()
+        self._adopt(model.graph)
+        self.inference = Inference(model, untied)
+        self.earlier: list[dict[Hashable, ir.Node]] = []
+        """For each graph that the sweep is in, the nodes that it has passed, by what they compute."""
+        self.constants: dict[Hashable, list[ir.Value]] = {}
+        """The distinct constants seen so far, by a fingerprint."""
+
+    def _adopt(self, graph: ir.Graph) -> None:
+        self._taken.update(value.name for value in graph.inputs)
+        self._taken.update(graph.initializers)
+        for node in graph:
+            node.version = self.model.opset_imports.get(node.domain, 1)
+            self._taken.add(node.name)
+            self._taken.update(value.name for value in node.outputs)
+            for body in bodies(node):
+                self._adopt(body)
+
+    def fresh_name(self) -> str:
+        while (name := f"_{next(self._counter)}") in self._taken:
+            pass
+        return name

@@ -1,0 +1,1 @@
+"""Replaces several operators with one."""

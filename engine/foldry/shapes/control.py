@@ -1,0 +1,105 @@
+"""Inference through the bodies of If, Loop and Scan."""
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from foldry.algebra import Int, variables
+from foldry.graph.facts import NotKnown, facts, front_axes, operands, param, shape
+from foldry.graph.operators import opset_of
+from foldry.shapes.inference import Inference
+from foldry.shapes.registry import Inferred, infers
+
+
+def _known(value: ir.Value) -> Inferred:
+    return Inferred(facts(value).dtype, facts(value).shape)
+
+
+def _common(a: Inferred, b: Inferred) -> Inferred:
+    if a.dims is None or b.dims is None or len(a.dims) != len(b.dims):
+        return Inferred(a.dtype)
+    return Inferred(a.dtype, [x if x == y else None for x, y in zip(a.dims, b.dims, strict=True)])
+
+
+def _seen_outside(value: ir.Value, body: ir.Graph, inference: Inference) -> Inferred:
+    """A body's result, without the symbols that only mean something inside it."""
+
+    def outside(dim: Int) -> bool:
+        return all(inference.origins[v][0].graph not in (body, None) for v in variables(dim))
+
+    dtype, dims, _ = _known(value)
+    return Inferred(dtype, None if dims is None else [d if outside(d or 0) else None for d in dims])
+
+
+def _enter(body: ir.Graph, arguments: Sequence[Inferred], inference: Inference) -> None:
+    for value, argument in zip(body.inputs, arguments, strict=True):
+        value.meta.pop("facts", None)
+        inference.assign(value, argument)
+    inference.infer_afresh(body)
+
+
+def _invariants(
+    body: ir.Graph,
+    states: list[Inferred],
+    around: tuple[list[Inferred], list[Inferred]],
+    updates: Sequence[ir.Value],
+    inference: Inference,
+) -> list[Inferred]:
+    """What holds for the states in every iteration: assume the first, and widen until stable."""
+    while True:
+        _enter(body, [*around[0], *states, *around[1]], inference)
+        widened = [_common(state, _known(v)) for state, v in zip(states, updates, strict=False)]
+        if widened == states:
+            return states
+        states = widened
+
+
+def _stacked(step: Inferred, count: Int | None, axis: int = 0) -> Inferred:
+    if step.dims is None:
+        return step
+    dims = list(step.dims)
+    dims.insert(front_axes([axis], len(dims) + 1)[0], count)
+    return Inferred(step.dtype, dims)
+
+
+@infers("If")
+def branch(node: ir.Node, inference: Inference) -> list[Inferred]:
+    sides = []
+    for body in (param(node, "then_branch"), param(node, "else_branch")):
+        inference.infer_afresh(body)
+        sides.append([_seen_outside(value, body, inference) for value in body.outputs])
+    return [_common(a, b) for a, b in zip(*sides, strict=True)]
+
+
+@infers("Loop")
+def loop(node: ir.Node, inference: Inference) -> list[Inferred]:
+    body: ir.Graph = param(node, "body")
+    counters = [
+        # The runtime gives these the rank that the body declares, 0 or 1.
+        Inferred(dtype, None if value.shape is None else [1] * value.shape.rank())
+        for value, dtype in zip(body.inputs, (ir.DataType.INT64, ir.DataType.BOOL), strict=False)
+    ]
+    initial = [_known(value) for value in node.inputs[2:] if value is not None]
+    states = _invariants(body, initial, (counters, []), body.outputs[1:], inference)
+    steps = [_seen_outside(value, body, inference) for value in body.outputs[1 + len(states) :]]
+    return [*states, *(_stacked(step, None) for step in steps)]
+
+
+@infers("Scan")
+def scan(node: ir.Node, inference: Inference) -> list[Inferred]:
+    if opset_of(node) < 9:
+        raise NotKnown
+    body: ir.Graph = param(node, "body")
+    count, given = param(node, "num_scan_inputs"), operands(node)
+    slices, length = [], None
+    for value, axis in zip(
+        given[-count:], param(node, "scan_input_axes", [0] * count), strict=True
+    ):
+        dims = None if facts(value).shape is None else list(shape(value))
+        length = length if dims is None else dims.pop(axis)
+        slices.append(Inferred(facts(value).dtype, dims))
+    initial = [_known(value) for value in given[:-count]]
+    states = _invariants(body, initial, ([], slices), body.outputs, inference)
+    steps = [_seen_outside(value, body, inference) for value in body.outputs[len(states) :]]
+    axes = param(node, "scan_output_axes", [0] * len(steps))
+    return [*states, *(_stacked(s, length, axis) for s, axis in zip(steps, axes, strict=True))]
