@@ -1,0 +1,60 @@
+"""The same random numbers in two models.
+
+A seeded operator draws one fixed series from the moment its session opens. Two fresh sessions
+that run the same inputs in the same order therefore see the same numbers, in loops too.
+"""
+
+import zlib
+
+import onnx_ir as ir
+
+from foldry.checking.graphs import all_nodes, inline, live_nodes
+from foldry.checking.pairing import pair
+
+_RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+
+
+def is_random(node: ir.Node) -> bool:
+    if node.domain or node.op_type != "Dropout":
+        return not node.domain and node.op_type in _RANDOM
+    return len(node.inputs) > 2 and node.inputs[2] is not None
+
+
+def seed(label: str) -> float:
+    """A number that float32 holds exactly. Neighbouring seeds would start with similar draws."""
+    return float(zlib.crc32(label.encode()) % (1 << 24))
+
+
+class Draws:
+    """Seeds for the random operators of one original, and for the same ones in its rewrites."""
+
+    def __init__(self, original: ir.Model) -> None:
+        self._originals: list[ir.Node] = []
+        if any(map(is_random, all_nodes(original))):
+            self._originals = list(filter(is_random, live_nodes(inline(original.clone()).graph)))
+
+    def __bool__(self) -> bool:
+        return bool(self._originals)
+
+    def fix(self, model: ir.Model) -> ir.Model:
+        """The model itself if it draws nothing, else a copy with seeds."""
+        if not self:
+            return model
+        model = inline(model.clone())
+        nodes = list(filter(is_random, live_nodes(model.graph)))
+        for node, position in pair(self._originals, nodes).items():
+            if "seed" not in node.attributes:
+                number = seed(f"draw {position}")
+                node.attributes["seed"] = (
+                    ir.AttrInt64("seed", int(number))
+                    if node.op_type == "Dropout"
+                    else ir.AttrFloat32("seed", number)
+                )
+        return model

@@ -1,0 +1,39 @@
+"""The inputs to time a model at."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import onnx_ir as ir
+
+from foldry.checking.draws import Draws
+from foldry.checking.harness import Harness
+from foldry.checking.inputs.generator import Generator
+from foldry.checking.reference import Bench, patience, run_given
+from foldry.checking.running import RejectedError
+from foldry.checking.staging import Stage
+from foldry.runtime import Feeds
+from foldry_schemas.options import Options
+
+
+def timing_feeds(
+    model: ir.Model, samples: Sequence[Feeds], options: Options, scratch: Path
+) -> tuple[Feeds | None, str | None]:
+    """The user's first sample, else generated inputs, else None; and a note for the report."""
+    generator = Generator(model, samples, options.shape)
+    with closing(Stage(model, scratch)) as stage:
+        bench, seconds = Bench(stage, Harness(Draws(model)), options), patience(model, stage)
+        try:
+            with bench.load(model, optimized=True) as runner:
+                if samples:
+                    return run_given(runner, samples[0], 1).feeds, None
+                search = generator.search(lambda feeds: runner.run(feeds, seconds))
+                feeds = search.typical()
+        except RejectedError as error:
+            return None, f"Not timed, because ONNX Runtime does not load the original: {error}."
+    if feeds is None:
+        return None, (
+            f"Not timed, because the model runs on none of the generated inputs: "
+            f"{search.failure}. Give a sample with --inputs."
+        )
+    return feeds, "Timed on generated inputs; --inputs times your own, and --shape your sizes."

@@ -1,0 +1,78 @@
+"""The original and the result side by side, with all the runtime's optimizations on."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from foldry import formats, runtime
+from foldry.checking.draws import Draws
+from foldry.checking.graphs import all_graphs
+from foldry.runtime import Feeds
+from foldry.timing.footprint import footprint
+from foldry.timing.host import describe_host
+from foldry.timing.race import Race, race
+from foldry_schemas.options import Options
+from foldry_schemas.report import Measurement, Speedup, Timing
+
+_SECONDS = 3.0
+_ONE_FILE_BYTES = 1_900_000_000
+_BEYOND_DOUBT = 1.25
+"""A change that the placement of memory cannot explain."""
+
+
+def measure(
+    before: ir.Model, after: ir.Model, feeds: Feeds, options: Options, scratch: Path
+) -> Timing:
+    threads, draws = options.threads or runtime.available_cores(), Draws(before)
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="time-", dir=scratch) as folder:
+        paths = [Path(folder, name) for name in ("before.onnx", "after.onnx")]
+        for model, path in zip((before, after), paths, strict=True):
+            formats.write(draws.fix(model), path, external_data=_needs_external_data(model))
+        races = [_race(paths, feeds, threads, after_first=False)]
+        first = races[0].speedup
+        if first.verdict != "no measurable change" and not (
+            first.low > _BEYOND_DOUBT or first.high < 1 / _BEYOND_DOUBT
+        ):
+            races.append(_race(paths, feeds, threads, after_first=True))
+        pooled = Race([t for r in races for t in r.before], [t for r in races for t in r.after])
+        return Timing(
+            host=describe_host(options.device, threads),
+            input_shapes={n: list(v.shape) for n, v in feeds.items() if isinstance(v, np.ndarray)},
+            rounds=len(pooled.before),
+            before=_measurement(pooled.before, paths[0], feeds, threads),
+            after=_measurement(pooled.after, paths[1], feeds, threads),
+            speedup=_agreed(pooled, races),
+        )
+
+
+def _race(paths: list[Path], feeds: Feeds, threads: int, *, after_first: bool) -> Race:
+    calls = {
+        path: runtime.bind(runtime.open_session(path, optimized=True, threads=threads), feeds)
+        for path in (reversed(paths) if after_first else paths)
+    }
+    return race(calls[paths[0]], calls[paths[1]], _SECONDS)
+
+
+def _agreed(pooled: Race, races: list[Race]) -> Speedup:
+    """A verdict stands only if every pair of sessions reaches it."""
+    speedups = [each.speedup for each in races]
+    unanimous = len({speedup.verdict for speedup in speedups}) == 1
+    return Speedup(
+        ratio=pooled.speedup.ratio,
+        low=min(speedup.low for speedup in speedups),
+        high=max(speedup.high for speedup in speedups),
+        verdict=speedups[0].verdict if unanimous else "no measurable change",
+    )
+
+
+def _measurement(seconds: list[float], path: Path, feeds: Feeds, threads: int) -> Measurement:
+    median, p90 = (1000 * float(np.quantile(seconds, q)) for q in (0.5, 0.9))
+    return Measurement(median_ms=median, p90_ms=p90, **footprint(path, feeds, threads))
+
+
+def _needs_external_data(model: ir.Model) -> bool:
+    values = (v for graph in all_graphs(model) for v in graph.initializers.values())
+    return sum(v.const_value.nbytes for v in values if v.const_value is not None) > _ONE_FILE_BYTES

@@ -1,0 +1,27 @@
+"""Time per operator type, from the runtime's profile."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+def operator_ms(events: Iterable[Mapping[str, Any]]) -> dict[str, float]:
+    """Milliseconds in the last run, the costliest first. A Loop or If counts without its body."""
+    events = list(events)
+    start = max((event["ts"] for event in events if event["name"] == "model_run"), default=0)
+    total: Counter[str] = Counter()
+    finished: list[Mapping[str, Any]] = []
+    # An event is recorded when it ends, so the kernels of a body come just before their owner.
+    for event in events:
+        if event["cat"] != "Node" or "op_name" not in event["args"] or event["ts"] < start:
+            continue
+        own = event["dur"]
+        while finished and finished[-1]["ts"] >= event["ts"] and _has_body(event):
+            own -= finished.pop()["dur"]
+        finished.append(event)
+        total[event["args"]["op_name"]] += max(0, own)
+    return {name: microseconds / 1000 for name, microseconds in total.most_common()}
+
+
+def _has_body(event: Mapping[str, Any]) -> bool:
+    return event["args"]["op_name"] in ("If", "Loop", "Scan", "BeamSearch", "GreedySearch")
