@@ -1,0 +1,1 @@
+"""The `foldry` command."""

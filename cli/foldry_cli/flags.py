@@ -1,0 +1,66 @@
+"""The command line's flags for a job, generated from `Options`."""
+
+import argparse
+import re
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from foldry_schemas.options import Options
+
+
+def add_option_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how to rewrite, check and time")
+    for name, field in Options.model_fields.items():
+        group.add_argument(
+            f"--{name.replace('_', '-')}",
+            default=argparse.SUPPRESS,
+            help=(field.description or "").replace("%", "%%"),
+            **(_SPECIAL.get(name) or _flag_for(field.annotation)),
+        )
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that were on the command line, not yet validated."""
+    given = {name: value for name, value in vars(arguments).items() if name in Options.model_fields}
+    if "shape" in given:
+        given["shape"] = dict(given["shape"])
+    return given
+
+
+def _flag_for(annotation: Any) -> dict[str, Any]:
+    if get_origin(annotation) in (Union, UnionType):
+        (annotation,) = set(get_args(annotation)) - {NoneType}
+    if annotation is bool:
+        return {"action": "store_true"}
+    if get_origin(annotation) is Literal:
+        return {"choices": get_args(annotation)}
+    if get_origin(annotation) is list:
+        return {"action": "extend", "type": _words, "metavar": "A,B"}
+    return {"metavar": {int: "N", float: "X"}.get(annotation)}  # `Options` converts the text.
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    match = re.fullmatch(r"(.+):\s*(\d+(?:\s*,\s*\d+)*|)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"write {text!r} as NAME:SIZES, as in image:1,3,224,224")
+    return match[1], [int(size) for size in _words(match[2])]
+
+
+def _operators_in(path: str) -> list[str]:
+    try:
+        return _words(re.sub("#.*", "", Path(path).read_text("utf-8-sig")))
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot read {path!r}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise argparse.ArgumentTypeError(f"{path!r} must be UTF-8 text") from None
+
+
+_SPECIAL: dict[str, dict[str, Any]] = {
+    "shape": {"action": "append", "type": _shape, "metavar": "NAME:1,3,224,224"},
+    "allow_ops": {"action": "extend", "type": _operators_in, "metavar": "FILE"},
+}

@@ -1,0 +1,62 @@
+"""A report in a few lines, for a person."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from foldry_cli.terminal import printable
+from foldry_schemas.report import Refusal, Report, Timing
+
+_MOST_LINES = 6
+
+
+def summarize(report: Report, files: Sequence[Path]) -> str:
+    before, after = report.before, report.after
+    rewrites = sorted(report.rewrites, key=lambda rule: -rule.count)
+    sections = {
+        "Wrote": [f"{', '.join(map(str, files))} in {report.seconds:.1f} s"],
+        "Check": [f"{report.check.verdict.replace('-', ' ')}: {report.check.summary}"],
+        "Speed": _speed(report.timing) if report.timing else ["not measured"],
+        "Nodes": [f"{before.nodes:,} -> {after.nodes:,}"],
+        "Weights": [f"{_size(before.weight_bytes)} -> {_size(after.weight_bytes)}"],
+        "Rewrites": _first([f"{rule.rule} ({rule.count})" for rule in rewrites]) or ["none"],
+        "Rolled back": [_refusal(refusal) for refusal in report.rolled_back],
+        "Near misses": _first([_refusal(refusal) for refusal in report.near_misses]),
+        "Notes": report.notes,
+    }
+    return "\n".join(
+        f"{'' if n else title:<13}{printable(line)}"
+        for title, lines in sections.items()
+        for n, line in enumerate(lines)
+    )
+
+
+def _speed(timing: Timing) -> list[str]:
+    speedup, host = timing.speedup, timing.host
+    verdict = {
+        "faster": f"{speedup.ratio:.2f}x faster",
+        "slower": f"slower, at {speedup.ratio:.2f}x the speed",
+    }.get(speedup.verdict, speedup.verdict)
+    return [
+        f"{verdict} (95% interval {speedup.low:.2f}x to {speedup.high:.2f}x)",
+        f"median {timing.before.median_ms:.4g} ms -> {timing.after.median_ms:.4g} ms "
+        f"on {host.processor}, threads: {host.threads}",
+    ]
+
+
+def _refusal(refusal: Refusal) -> str:
+    place = f", at {refusal.at[0]}" if refusal.at else ""
+    return f"{refusal.rule} ({refusal.count}{place}): {refusal.reason}"
+
+
+def _first(lines: list[str]) -> list[str]:
+    if len(lines) <= _MOST_LINES:
+        return lines
+    shown = lines[: _MOST_LINES - 1]
+    return [*shown, f"and {len(lines) - len(shown)} more, which --report lists"]
+
+
+def _size(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
