@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -67,13 +66,20 @@ def bind(
     ends = (*session.get_inputs(), *session.get_overridable_initializers(), *session.get_outputs())
     if not any(end.type.startswith(_TYPES_THAT_NUMPY_LACKS) for end in ends):
         return partial(session.run, None, feeds, options)
+    from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype  # Slow to import.
+
+    def array_of(value: ort.OrtValue) -> NDArray[Any]:
+        data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+        dtype = tensor_dtype_to_np_dtype(value.element_type())
+        return np.frombuffer(data, dtype).reshape(value.shape())
+
     values = {
         name: ort.OrtValue.ortvalue_from_numpy_with_onnx_type(
             np.asarray(array, order="C"), np_dtype_to_tensor_dtype(array.dtype)
         )
         for name, array in feeds.items()
     }
-    return lambda: [_array(v) for v in session.run_with_ort_values(None, values, options)]
+    return lambda: [array_of(v) for v in session.run_with_ort_values(None, values, options)]
 
 
 def explain(error: Exception) -> str:
@@ -81,9 +87,3 @@ def explain(error: Exception) -> str:
     text = " ".join(str(error).split())
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed: ?)?", "", text)
     return text[:400].rstrip(". ")
-
-
-def _array(value: ort.OrtValue) -> NDArray[Any]:
-    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    array: NDArray[Any] = np.frombuffer(data, tensor_dtype_to_np_dtype(value.element_type()))
-    return array.reshape(value.shape())

@@ -1,23 +1,29 @@
 """Holds candidates to the results of the original."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 
 from foldry import runtime
-from foldry.checking.compare import Difference, compare
-from foldry.checking.graphs import inline
-from foldry.checking.reference import Case, establish
-from foldry.checking.running import RejectedError, Runner
+from foldry.checking.compare import Difference
+from foldry.checking.reference import establish
+from foldry.checking.regions import jittered
+from foldry.checking.running import RejectedError
 from foldry.checking.staging import Stage
-from foldry.checking.tolerance import Tolerance, coarsest_on_the_way, tolerance_for
+from foldry.checking.trial import difference_in_regions, differences, tolerances_for
 from foldry.checking.validity import checker_complaint, interface_change
 from foldry.runtime import Feeds
 from foldry_schemas.options import Options
 from foldry_schemas.report import Check
+
+_PLAINLY_WRONG = 1000
+"""A miss of this many tolerances is never put down to rounding."""
+_SPREAD_OF_ROUNDING = 10
+"""How much further off than the jittered original a candidate may be, to be checked in regions."""
+_RUNTIME_NOTE = "ONNX Runtime's own optimizations change what the original does:"
 
 
 class Checker:
@@ -29,8 +35,12 @@ class Checker:
         self._reference = reference.clone()
         self._stage = Stage(reference, scratch)
         self._bench, self._cases = establish(self._reference, samples, options, self._stage)
-        self._tolerances = self._choose_tolerances(options)
-        self._max_error = 0.0
+        self._runnable, self._observed = self._bench.harness.apply(self._reference)
+        tolerances = tolerances_for(self._runnable, self._observed, self._cases, options)
+        self._differences = partial(
+            differences, self._bench, cases=self._cases, tolerances=tolerances
+        )
+        self._max_error, self._needed_regions = 0.0, False
         self.frozen = self._bench.harness.frozen
         """Outputs of the main-graph nodes that no check can see into; rewrites must spare them."""
         self.notes: list[str] = []
@@ -47,37 +57,41 @@ class Checker:
             runnable, observed = self._bench.harness.apply(candidate)
         except RejectedError as error:
             return f"Around an operator that cannot run, {error}."
-        error_so_far = 0.0
+        max_error, needs_regions = 0.0, False
         with self._stage.file(runnable) as path:
             if complaint := self._invalidity(candidate, path if runnable is candidate else None):
                 return f"The graph is invalid: {complaint}"
-            for optimized in (False, True):
-                differences = self._differences(path, observed, optimized=optimized)
-                for position, difference in enumerate(differences):
-                    if difference.complaint and not (optimized and self._is_excused(position)):
-                        switch = "on" if optimized else "off"
-                        return f"With the runtime's optimizations {switch}, {difference.complaint}."
-                    error_so_far = max(error_so_far, difference.error)
-        self._max_error = error_so_far
+            for switch, difference in self._judged(path, observed):
+                if difference.complaint and not self._may_be_rounding(difference):
+                    return f"With the runtime's optimizations {switch}, {difference.complaint}."
+                needs_regions |= bool(difference.complaint)
+                max_error = max(max_error, difference.error)
+        if needs_regions:
+            found = difference_in_regions(self._bench, self._runnable, runnable, self._cases)
+            if found.complaint:
+                return f"Checked region by region, {found.complaint}."
+        self._max_error, self._needed_regions = max_error, needs_regions
         return None
 
     def report(self) -> Check:
         """The evidence for the last candidate that passed."""
         given = sum(case.given for case in self._cases)
         generated = len(self._cases) - given
-        summary = (
-            f"Matches the original on {given} given and {generated} generated samples, "
-            "with the runtime's optimizations off and on."
-        )
+        samples = f"{given} given and {generated} generated samples"
+        summary = f"Matches the original on {samples}, with the runtime's optimizations off and on."
         if obstacles := ", ".join(self._bench.harness.obstacles):
-            summary = (
-                f"ONNX Runtime cannot run {obstacles}. The regions around match the original's "
-                f"on {given} given and {generated} generated samples."
+            summary = f"ONNX Runtime cannot run {obstacles}. The regions around match on {samples}."
+        elif self._needed_regions:
+            summary = f"Every rewritten region matches the original's on {samples}."
+        if self._needed_regions:
+            summary += (
+                " End to end, this model amplifies rounding past the tolerance: the original "
+                f"misses it {self._own_excess:.1f}-fold when its weights move by a last digit."
             )
         if self.frozen:
             summary += f" Nodes left as they were: {len(self._bench.harness.whole)}."
         return Check(
-            verdict="verified-in-regions" if obstacles else "verified",
+            verdict="verified-in-regions" if obstacles or self._needed_regions else "verified",
             summary=summary,
             judge=runtime.NAME,
             user_samples=given,
@@ -89,18 +103,13 @@ class Checker:
         """Delete the staged weights now, and not when the checker is collected."""
         self._stage.close()
 
-    def _choose_tolerances(self, options: Options) -> dict[str, Tolerance]:
-        runnable, observed = self._bench.harness.apply(self._reference)
-        coarsest = coarsest_on_the_way(inline(runnable.clone()).graph)
-        return {
-            label: tolerance_for(
-                [case.expected[label] for case in self._cases],
-                coarsest.get(name, 0.0),
-                options.rtol,
-                options.atol,
-            )
-            for label, name in observed.items()
-        }
+    def _judged(self, path: Path, observed: dict[str, str]) -> Iterator[tuple[str, Difference]]:
+        """The differences with the runtime's optimizations off, then on, less the excused ones."""
+        for difference in self._differences(path, observed, optimized=False):
+            yield "off", difference
+        for position, difference in enumerate(self._differences(path, observed, optimized=True)):
+            if not (difference.complaint and self._is_excused(position)):
+                yield "on", difference
 
     def _invalidity(self, candidate: ir.Model, staged: Path | None) -> str | None:
         """What ONNX's checker holds against the candidate but not against the reference."""
@@ -118,54 +127,31 @@ class Checker:
             passed = (full for full in (True, False) if not checker_complaint(path, full=full))
             return next(passed, None)
 
-    def _differences(
-        self, path: Path, observed: dict[str, str], *, optimized: bool
-    ) -> Iterator[Difference]:
-        """One difference for each case, worked out only when it is asked for."""
-        try:
-            runner = Runner(path, observed, optimized=optimized, threads=self._bench.threads)
-        except RejectedError as error:
-            yield from [Difference(f"the model does not load: {error}")] * len(self._cases)
-            return
-        for case in self._cases:
-            yield self._difference(runner, case)
-
-    def _difference(self, runner: Runner, case: Case) -> Difference:
-        try:
-            results = runner.run(case.feeds, seconds=10 + 50 * case.seconds)
-        except RejectedError as error:
-            return Difference(f"the model fails on {_describe(case)}: {error}")
-        error_so_far = 0.0
-        for label, got in results.items():
-            difference = compare(got, case.expected[label], self._tolerances[label])
-            if difference.complaint:
-                return Difference(f"{label} {difference.complaint} on {_describe(case)}")
-            error_so_far = max(error_so_far, difference.error)
-        return Difference(error=error_so_far)
-
     def _is_excused(self, position: int) -> bool:
         """A candidate is not to blame where the runtime's optimizations break the original too."""
         complaint = self._optimized_reference[position].complaint
         if complaint and not any(note.startswith(_RUNTIME_NOTE) for note in self.notes):
-            self.notes.append(f"{_RUNTIME_NOTE} {complaint}. {_RUNTIME_CONSEQUENCE}")
+            self.notes.append(
+                f"{_RUNTIME_NOTE} {complaint}. "
+                "Where they do, the result was checked with them off only."
+            )
         return complaint is not None
 
     @cached_property
     def _optimized_reference(self) -> list[Difference]:
-        runnable, observed = self._bench.harness.apply(self._reference)
-        with self._stage.file(runnable) as path:
-            return list(self._differences(path, observed, optimized=True))
+        with self._stage.file(self._runnable) as path:
+            return list(self._differences(path, self._observed, optimized=True))
 
+    def _may_be_rounding(self, difference: Difference) -> bool:
+        """Whether rounding alone takes the original about as far out of tolerance."""
+        return (
+            difference.excess < _PLAINLY_WRONG
+            and difference.excess <= _SPREAD_OF_ROUNDING * self._own_excess
+        )
 
-_RUNTIME_NOTE = "ONNX Runtime's own optimizations change what the original does:"
-_RUNTIME_CONSEQUENCE = "Where they do, the result was checked with them off only."
-
-
-def _describe(case: Case) -> str:
-    shapes = [
-        f"{name} {list(value.shape)}"
-        for name, value in case.feeds.items()
-        if isinstance(value, np.ndarray)
-    ]
-    listed = ", ".join([*shapes[:3], "…"] if len(shapes) > 3 else shapes)
-    return f"{case.title} ({listed})" if listed else case.title
+    @cached_property
+    def _own_excess(self) -> float:
+        """By how many tolerances the jittered original misses; 0 if it stays within one."""
+        with self._stage.file(jittered(self._runnable)) as path:
+            found = self._differences(path, self._observed, optimized=False)
+            return max((d.excess for d in found if d.complaint and d.excess < math.inf), default=0)

@@ -1,5 +1,6 @@
 """What "the same" means for two results."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -21,10 +22,16 @@ class Difference:
     """The end of a sentence about the result, if it is out of tolerance."""
     error: float = 0.0
     """The largest difference, relative to the largest expected value."""
+    excess: float = math.inf
+    """With a complaint: how many times the tolerance the worst element is off."""
 
     @classmethod
     def worst(cls, parts: Iterable["Difference"]) -> "Difference":
-        return max(parts, key=lambda part: (bool(part.complaint), part.error), default=cls())
+        return max(
+            parts,
+            key=lambda part: (part.excess if part.complaint else 0, part.error),
+            default=cls(),
+        )
 
 
 def compare(got: Any, expected: Any, tolerance: Tolerance) -> Difference:
@@ -53,18 +60,21 @@ def proves_nothing(results: Iterable[Any]) -> bool:
 def _compare_floats(got: Array, expected: Array, tolerance: Tolerance) -> Difference:
     slack = tolerance.atol * max(tolerance.magnitude, typical_magnitude(expected))
     flat_got, flat_expected = got.reshape(-1), expected.reshape(-1)
-    largest_gap = largest_value = 0.0
+    largest_gap = largest_value = excess = 0.0
+    worst = 0
     for start in range(0, expected.size, _BLOCK):
         a, b = (flat[start : start + _BLOCK].astype(float) for flat in (flat_got, flat_expected))
         with np.errstate(all="ignore"):
             gap, size, finite = np.abs(a - b), np.abs(b), np.isfinite(b)
-            close = finite & (gap <= slack + tolerance.rtol * size)
-        same = close | (a == b) | (np.isnan(a) & np.isnan(b))
-        if not same.all():
-            return Difference(_complaint(got, expected, start + int(np.argmin(same))))
+            ratios = gap / (slack + tolerance.rtol * size)
+        ratios[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
+        ratios[np.isnan(ratios)] = math.inf
+        if ratios.max() > excess:
+            excess, worst = float(ratios.max()), start + int(ratios.argmax())
         largest_gap = gap.max(initial=largest_gap, where=finite)
         largest_value = size.max(initial=largest_value, where=finite)
-    return Difference(error=float(largest_gap / (largest_value or tolerance.magnitude or 1)))
+    error = float(largest_gap / (largest_value or tolerance.magnitude or 1))
+    return Difference(_complaint(got, expected, worst) if excess > 1 else None, error, excess)
 
 
 def _complaint(got: Array, expected: Array, position: int) -> str:

@@ -10,21 +10,7 @@ import onnx_ir as ir
 
 from foldry.checking.graphs import all_nodes, inline, live_nodes
 from foldry.checking.pairing import pair
-
-_RANDOM = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
-
-
-def is_random(node: ir.Node) -> bool:
-    if node.domain or node.op_type != "Dropout":
-        return not node.domain and node.op_type in _RANDOM
-    return len(node.inputs) > 2 and node.inputs[2] is not None
+from foldry.graph.operators import is_random
 
 
 def seed(label: str) -> float:
@@ -38,7 +24,7 @@ class Draws:
     def __init__(self, original: ir.Model) -> None:
         self._originals: list[ir.Node] = []
         if any(map(is_random, all_nodes(original))):
-            self._originals = list(filter(is_random, live_nodes(inline(original.clone()).graph)))
+            self._originals = _random_nodes(inline(original.clone()))
 
     def __bool__(self) -> bool:
         return bool(self._originals)
@@ -48,8 +34,7 @@ class Draws:
         if not self:
             return model
         model = inline(model.clone())
-        nodes = list(filter(is_random, live_nodes(model.graph)))
-        for node, position in pair(self._originals, nodes).items():
+        for node, position in pair(self._originals, _random_nodes(model)).items():
             if "seed" not in node.attributes:
                 number = seed(f"draw {position}")
                 node.attributes["seed"] = (
@@ -58,3 +43,7 @@ class Draws:
                     else ir.AttrFloat32("seed", number)
                 )
         return model
+
+
+def _random_nodes(model: ir.Model) -> list[ir.Node]:
+    return [node for node in live_nodes(model.graph) if not node.domain and is_random(node)]

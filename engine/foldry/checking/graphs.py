@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-
-def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
-            yield attribute.as_graph()
+from foldry.graph.operators import bodies
 
 
 def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
@@ -18,7 +15,7 @@ def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
     while pending:
         graph = pending.pop()
         yield graph
-        pending += (body for node in graph for body in subgraphs(node))
+        pending += (body for node in graph for body in bodies(node))
 
 
 def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
@@ -28,7 +25,7 @@ def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
 def operands(node: ir.Node) -> list[ir.Value | None]:
     """A node's inputs, then each read of an outer value by its subgraphs."""
     values = list(node.inputs)
-    for body in subgraphs(node):
+    for body in bodies(node):
         reads = [*(value for inner in body for value in operands(inner)), *body.outputs]
         values += (value for value in reads if value is not None and value.graph is not body)
     return values
@@ -48,10 +45,6 @@ def inline(model: ir.Model) -> ir.Model:
     return model
 
 
-def operator_name(node: ir.Node) -> str:
-    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-
-
 def live_nodes(graph: ir.Graph) -> list[ir.Node]:
     """The nodes that outputs depend on, those of subgraphs included, in order."""
     needed: set[ir.Value | None] = set(graph.outputs)
@@ -59,6 +52,24 @@ def live_nodes(graph: ir.Graph) -> list[ir.Node]:
     for node in reversed(graph):
         if not needed.isdisjoint(node.outputs):
             needed.update(operands(node))
-            inner = [each for body in subgraphs(node) for each in live_nodes(body)]
+            inner = [each for body in bodies(node) for each in live_nodes(body)]
             live += (*reversed(inner), node)
     return live[::-1]
+
+
+def drop_dead_nodes(model: ir.Model) -> None:
+    """The runtime refuses an unknown operator even where nothing reads it."""
+    live = set(live_nodes(model.graph))
+    for node in reversed(list(model.graph.all_nodes())):
+        if node not in live and node.graph is not None:
+            for position in range(len(node.inputs)):
+                node.replace_input_with(position, None)
+            node.graph.remove(node)
+
+
+def same_tensor(a: ir.TensorProtocol, b: ir.TensorProtocol | None) -> bool:
+    if b is None or (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    if a.dtype == ir.DataType.STRING:
+        return np.array_equal(a.numpy(), b.numpy())
+    return a is b or a.tobytes() == b.tobytes()

@@ -7,7 +7,7 @@ from itertools import chain, islice, product
 import onnx_ir as ir
 
 from foldry.checking.draws import Draws
-from foldry.checking.graphs import inline, live_nodes
+from foldry.checking.graphs import drop_dead_nodes, inline, live_nodes
 from foldry.checking.guesses import PLACEHOLDER, guesses
 from foldry.checking.pairing import pair, signature
 from foldry.checking.stand_ins import StandIn
@@ -41,9 +41,9 @@ class Harness:
         if self.obstacles:
             model = model.clone()
             model.opset_imports.setdefault("", 13)
-            _drop_dead_nodes(model)
+            drop_dead_nodes(model)
             self._replace(model, _by_name(self.whole, model), compared)
-            _drop_dead_nodes(inline(model))
+            drop_dead_nodes(inline(model))
             self._replace(model, self._paired_opaque(model), compared)
         return self.draws.fix(model), outputs | {k: str(v.name) for k, v in compared.items()}
 
@@ -67,7 +67,7 @@ class Harness:
 
 
 def harnesses(original: ir.Model) -> Iterator[Harness]:
-    """The ways to try running a model, from the one that checks most to the one that checks least."""
+    """The ways to try running a model, starting with the one that checks most."""
     draws = Draws(original)
     yield Harness(draws)
     found = find_unrunnable(original)
@@ -121,13 +121,3 @@ def _by_name(stand_ins: Sequence[StandIn], model: ir.Model) -> Iterator[tuple[ir
         stand_in = named.get(node.outputs[0].name)
         if stand_in and signature(stand_in.original) == signature(node):
             yield node, stand_in
-
-
-def _drop_dead_nodes(model: ir.Model) -> None:
-    """The runtime refuses an unknown operator even where nothing reads it."""
-    live = set(live_nodes(model.graph))
-    for node in reversed(list(model.graph.all_nodes())):
-        if node not in live and node.graph is not None:
-            for position in range(len(node.inputs)):
-                node.replace_input_with(position, None)
-            node.graph.remove(node)

@@ -12,6 +12,7 @@ from foldry import runtime
 from foldry.checking.graphs import all_nodes
 from foldry.checking.harness import Harness, harnesses
 from foldry.checking.inputs.generator import Generator
+from foldry.checking.inputs.search import Search
 from foldry.checking.running import Outputs, RejectedError, Runner
 from foldry.checking.staging import Stage
 from foldry.runtime import Feeds
@@ -29,6 +30,11 @@ class Case:
     seconds: float
     given: bool = False
     """Whether the sample is the user's own."""
+
+    @property
+    def patience(self) -> float:
+        """Seconds to wait for a candidate, whose loops may never end."""
+        return 10 + 50 * self.seconds
 
 
 @dataclass(frozen=True)
@@ -92,9 +98,16 @@ def _cases(
     bench: Bench, original: ir.Model, samples: Sequence[Feeds], generator: Generator
 ) -> list[Case]:
     seconds = patience(original, bench.stage)
+    cases = _searched(bench, original, samples, generator, seconds)
+    return _replayed(bench, original, cases, seconds) if bench.harness.is_stateful else cases
+
+
+def _searched(
+    bench: Bench, original: ir.Model, samples: Sequence[Feeds], generator: Generator, seconds: float
+) -> list[Case]:
     with bench.load(original, optimized=False) as runner:
         cases = [run_given(runner, feeds, number) for number, feeds in enumerate(samples, 1)]
-        search = generator.search(lambda feeds: runner.run(feeds, seconds))
+        search = Search(generator, lambda feeds: runner.run(feeds, seconds))
         for number, (feeds, expected, took) in enumerate(search.samples(), 1):
             cases.append(Case(f"generated sample {number}", feeds, expected, took))
     if not cases:
@@ -104,10 +117,7 @@ def _cases(
             f"inputs: {search.failure}. Give a sample with --inputs, or leave out checking with "
             "--no-verify.",
         )
-    if not bench.harness.is_stateful:
-        return cases
-    del runner
-    return _replayed(bench, original, cases, seconds)
+    return cases
 
 
 def _replayed(bench: Bench, original: ir.Model, cases: list[Case], seconds: float) -> list[Case]:

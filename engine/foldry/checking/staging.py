@@ -3,20 +3,23 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 import onnx_ir as ir
 
-from foldry.checking.graphs import all_graphs
+from foldry.formats.onnx.encode import detach
+from foldry.formats.onnx.external import refer, unrefer
+from foldry.formats.onnx.slots import replace_tensors
+from foldry.formats.onnx.walk import tensors
 from foldry.weights import StoredTensor
 
 _INLINE_BYTES = 1 << 14
 """Shape inference reads shapes, axes and split sizes, but not from external data."""
 _ALIGNMENT = 64
+_SHARED = "shared"
 
 
 class Stage:
@@ -28,51 +31,39 @@ class Stage:
         self.close = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         # Holding the tensors keeps their ids from being reused.
         self._shared: dict[int, tuple[ir.TensorProtocol, int]] = {}
-        with (self._folder / "shared").open("wb") as file:
-            for tensor, _ in _large_tensors(original):
-                if id(tensor) not in self._shared:
-                    self._shared[id(tensor)] = tensor, _append(tensor, file)
+
+        def share(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+            large = tensor.dtype != ir.DataType.STRING and tensor.nbytes >= _INLINE_BYTES
+            if large and id(tensor) not in self._shared:
+                self._shared[id(tensor)] = tensor, _append(tensor, file)
+            return tensor
+
+        with (self._folder / _SHARED).open("wb") as file:
+            replace_tensors(original, share)
             self.weight_bytes = file.tell()
 
     @contextmanager
     def file(self, model: ir.Model) -> Iterator[Path]:
         """The model as a file, which lasts as long as the context."""
-        model = model.clone()
+        detached = detach(model)
         with (
             tempfile.NamedTemporaryFile(dir=self._folder) as own,
             tempfile.NamedTemporaryFile(dir=self._folder, suffix=".onnx") as graph,
         ):
-            for tensor, replace in _large_tensors(model):
-                if id(tensor) in self._shared:
-                    replace(_pointer(tensor, "shared", self._shared[id(tensor)][1]))
+            for proto in tensors(detached.proto):
+                if (weight := detached.weight_of(proto)) is None:
+                    continue
+                if id(weight) in self._shared:
+                    refer(proto, _SHARED, self._shared[id(weight)][1], weight.nbytes)
+                elif weight.nbytes >= _INLINE_BYTES:
+                    refer(proto, Path(own.name).name, _append(weight, own), weight.nbytes)
                 else:
-                    replace(_pointer(tensor, Path(own.name).name, _append(tensor, own)))
-            graph.write(ir.to_proto(model).SerializeToString())
+                    unrefer(proto)
+                    proto.raw_data = weight.tobytes()
+            graph.write(detached.proto.SerializeToString())
             own.flush()
             graph.flush()
             yield Path(graph.name)
-
-
-def _large_tensors(
-    model: ir.Model,
-) -> Iterator[tuple[ir.TensorProtocol, Callable[[ir.TensorProtocol], None]]]:
-    """Each large tensor, with a way to put another in its place."""
-    for graph in all_graphs(model):
-        for value in graph.initializers.values():
-            if value.const_value is not None and _is_large(value.const_value):
-                yield value.const_value, partial(setattr, value, "const_value")
-        for node in graph:
-            constant = node.attributes.get("value") if node.op_type == "Constant" else None
-            if constant is not None and not constant.is_ref() and _is_large(constant.value):
-                yield constant.value, partial(_set_constant, node)
-
-
-def _set_constant(node: ir.Node, tensor: ir.TensorProtocol) -> None:
-    node.attributes["value"] = ir.AttrTensor("value", tensor)
-
-
-def _is_large(tensor: ir.TensorProtocol) -> bool:
-    return tensor.dtype != ir.DataType.STRING and tensor.nbytes >= _INLINE_BYTES
 
 
 def _append(tensor: ir.TensorProtocol, file: IO[bytes]) -> int:
@@ -83,10 +74,3 @@ def _append(tensor: ir.TensorProtocol, file: IO[bytes]) -> int:
     else:
         file.write(tensor.tobytes())
     return offset
-
-
-def _pointer(tensor: ir.TensorProtocol, location: str, offset: int) -> ir.ExternalTensor:
-    shape = ir.Shape(tensor.shape)
-    return ir.ExternalTensor(
-        location, offset, tensor.nbytes, tensor.dtype, shape=shape, name=tensor.name or ""
-    )

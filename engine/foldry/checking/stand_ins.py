@@ -8,9 +8,10 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.checking.draws import seed
-from foldry.checking.graphs import constant, operands, operator_name
+from foldry.checking.graphs import constant, operands, same_tensor
 from foldry.checking.guesses import Axes, Guess
 from foldry.checking.running import RejectedError
+from foldry.graph.operators import kind
 
 _FLOAT = ir.DataType.FLOAT
 _END = np.iinfo(np.int64).max
@@ -45,7 +46,7 @@ class StandIn:
 
     def _varying_operands(self, node: ir.Node) -> dict[str, ir.Value]:
         """Weights are compared here and now, so that no run has to copy them out."""
-        title = f"{operator_name(self.original)} {self.original.outputs[0].name!r}"
+        title = f"{kind(self.original)} {self.original.outputs[0].name!r}"
         before, after = operands(self.original), operands(node)
         if [value is None for value in before] != [value is None for value in after]:
             raise RejectedError(f"the inputs of {title} changed in number")
@@ -53,19 +54,11 @@ class StandIn:
         for position, (old, new) in enumerate(zip(before, after, strict=True)):
             label = f"input {position} of {title}"
             if (weight := constant(old)) is not None:
-                if not _same_tensor(weight, constant(new)):
+                if not same_tensor(weight, constant(new)):
                     raise RejectedError(f"the constant {label} changed")
             elif new is not None:
                 varying[label] = new
         return varying
-
-
-def _same_tensor(a: ir.TensorProtocol, b: ir.TensorProtocol | None) -> bool:
-    if b is None or (a.dtype, a.shape) != (b.dtype, b.shape):
-        return False
-    if a.dtype == ir.DataType.STRING:
-        return np.array_equal(a.numpy(), b.numpy())
-    return a is b or a.tobytes() == b.tobytes()
 
 
 class _Builder:

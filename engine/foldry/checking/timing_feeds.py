@@ -9,6 +9,7 @@ import onnx_ir as ir
 from foldry.checking.draws import Draws
 from foldry.checking.harness import Harness
 from foldry.checking.inputs.generator import Generator
+from foldry.checking.inputs.search import Search
 from foldry.checking.reference import Bench, patience, run_given
 from foldry.checking.running import RejectedError
 from foldry.checking.staging import Stage
@@ -27,7 +28,7 @@ def timing_feeds(
             with bench.load(model, optimized=True) as runner:
                 if samples:
                     return run_given(runner, samples[0], 1).feeds, None
-                search = generator.search(lambda feeds: runner.run(feeds, seconds))
+                search = Search(generator, lambda feeds: runner.run(feeds, seconds))
                 feeds = search.typical()
         except RejectedError as error:
             return None, f"Not timed, because ONNX Runtime does not load the original: {error}."

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.checking.graphs import operands, subgraphs
+from foldry.checking.graphs import operands
+from foldry.graph.operators import bodies
 from foldry.weights import Array
 
 _BY_TYPE = {
@@ -94,7 +95,7 @@ def _propagate(graph: ir.Graph, reached: dict[ir.Value, float]) -> None:
             continue
         if node.op_type in ("Shape", "Size"):
             found = [0.0]
-        for body in subgraphs(node):
+        for body in bodies(node):
             reached.update(dict.fromkeys(body.inputs, max(found)))
             _propagate(body, reached)
             found += (reached.get(value, 0.0) for value in body.outputs)

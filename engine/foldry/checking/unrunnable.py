@@ -7,7 +7,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
 from foldry import runtime
-from foldry.checking.graphs import inline, operands, operator_name, subgraphs
+from foldry.checking.graphs import inline, operands
+from foldry.graph.operators import bodies, kind
 
 _OWNER = "foldry.owner"
 
@@ -42,19 +43,19 @@ def find_unrunnable(original: ir.Model) -> Unrunnable:
         owner = int(top.metadata_props[_OWNER])
         for node in _with_bodies(top):
             types = tuple(value and value.dtype for value in (*node.inputs, *node.outputs))
-            kind = node.domain, node.op_type, types
-            if kind not in refusals:
-                refusals[kind] = _refusal(node, model)
-            if "is not a registered" in refusals[kind] or "No Op registered" in refusals[kind]:
+            key = node.domain, node.op_type, types
+            if key not in refusals:
+                refusals[key] = _refusal(node, model)
+            if "is not a registered" in refusals[key] or "No Op registered" in refusals[key]:
                 found.unknown.add((node.domain, node.op_type))
-                found.names.add(operator_name(node))
+                found.names.add(kind(node))
                 found.holders.add(owner)
                 # The rewriter keeps off unknown domains of its own accord.
                 if not node.domain or (node is not top and not _can_pass_on_inputs(node)):
                     found.untouchable.add(owner)
-            elif "Could not find an implementation" in refusals[kind]:
+            elif "Could not find an implementation" in refusals[key]:
                 dtype = next(filter(None, types), None)
-                found.names.add(f"{operator_name(node)} on {str(dtype).lower()}")
+                found.names.add(f"{kind(node)} on {str(dtype).lower()}")
                 found.holders.add(owner)
                 found.untouchable.add(owner)
     return found
@@ -72,7 +73,7 @@ def with_descendants(graph: ir.Graph, positions: set[int]) -> set[int]:
 
 def _with_bodies(node: ir.Node) -> Iterable[ir.Node]:
     yield node
-    for body in subgraphs(node):
+    for body in bodies(node):
         yield from body.all_nodes()
 
 

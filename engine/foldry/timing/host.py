@@ -1,6 +1,7 @@
 """The machine that timings were taken on."""
 
 import platform
+import re
 from pathlib import Path
 
 from foldry import runtime
@@ -11,18 +12,14 @@ from foldry_schemas.report import Host
 def describe_host(device: Device, threads: int) -> Host:
     return Host(
         device=device,
-        processor=kernel_field("cpuinfo", "model name") or platform.machine(),
+        processor=_processor(),
         threads=threads,
         runtime=runtime.NAME,
         system=f"{platform.system()} {platform.machine()}",
     )
 
 
-def kernel_field(file: str, name: str) -> str | None:
-    """A value from one of Linux's files under /proc; None on other systems."""
-    path = Path("/proc", file)
-    for line in path.read_text().splitlines() if path.exists() else ():
-        key, _, value = line.partition(":")
-        if key.strip() == name:
-            return value.strip()
-    return None
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+    name = re.search(r"^model name\s*: (.+)", cpuinfo, re.MULTILINE)
+    return name[1] if name else platform.machine()

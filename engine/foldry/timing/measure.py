@@ -8,7 +8,6 @@ import onnx_ir as ir
 
 from foldry import formats, runtime
 from foldry.checking.draws import Draws
-from foldry.checking.graphs import all_graphs
 from foldry.runtime import Feeds
 from foldry.timing.footprint import footprint
 from foldry.timing.host import describe_host
@@ -17,7 +16,6 @@ from foldry_schemas.options import Options
 from foldry_schemas.report import Measurement, Speedup, Timing
 
 _SECONDS = 3.0
-_ONE_FILE_BYTES = 1_900_000_000
 _BEYOND_DOUBT = 1.25
 """A change that the placement of memory cannot explain."""
 
@@ -30,7 +28,7 @@ def measure(
     with tempfile.TemporaryDirectory(prefix="time-", dir=scratch) as folder:
         paths = [Path(folder, name) for name in ("before.onnx", "after.onnx")]
         for model, path in zip((before, after), paths, strict=True):
-            formats.write(draws.fix(model), path, external_data=_needs_external_data(model))
+            formats.write(draws.fix(model), path)
         races = [_race(paths, feeds, threads, after_first=False)]
         first = races[0].speedup
         if first.verdict != "no measurable change" and not (
@@ -71,8 +69,3 @@ def _agreed(pooled: Race, races: list[Race]) -> Speedup:
 def _measurement(seconds: list[float], path: Path, feeds: Feeds, threads: int) -> Measurement:
     median, p90 = (1000 * float(np.quantile(seconds, q)) for q in (0.5, 0.9))
     return Measurement(median_ms=median, p90_ms=p90, **footprint(path, feeds, threads))
-
-
-def _needs_external_data(model: ir.Model) -> bool:
-    values = (v for graph in all_graphs(model) for v in graph.initializers.values())
-    return sum(v.const_value.nbytes for v in values if v.const_value is not None) > _ONE_FILE_BYTES

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from foldry.checking.graphs import constant, subgraphs
+from foldry.checking.graphs import constant
+from foldry.graph.operators import bodies
 
 _KEEPS_LAYOUT = {"Cast", "CastLike", "Identity", "Dropout", "QuantizeLinear", "DequantizeLinear"}
 _PICKS = {"Gather", "Slice", "Split"}
@@ -80,7 +81,7 @@ def _readers(source: ir.Value) -> Iterator[tuple[ir.Node, int]]:
 
 def _carriers(node: ir.Node, slot: int) -> list[ir.Value]:
     if node.op_type in ("Loop", "Scan"):
-        return [value for body in subgraphs(node) for value in body.inputs[slot : slot + 1]]
+        return [value for body in bodies(node) for value in body.inputs[slot : slot + 1]]
     passes = (
         (node.op_type in _PASSES_FIRST_INPUT and slot == 0)
         or (node.op_type == "Where" and slot > 0)
