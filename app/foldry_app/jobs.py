@@ -1,5 +1,6 @@
 """Routes that take jobs and answer for them."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Annotated, Any
@@ -40,7 +41,12 @@ TheRecord = Annotated[Record, Depends(_record)]
 @router.post("/optimize", response_class=Response, responses=_ARTIFACT, openapi_extra=form.OPENAPI)
 async def optimize(request: Request, service: TheService) -> Response:
     """Optimize a model, wait, and answer with the result. `Link` points to the job's report."""
-    record = await service.wait(await service.submit(request), seconds=None)
+    record = await service.submit(request)
+    watch = asyncio.create_task(_cancel_if_abandoned(request, record, service))
+    try:
+        record = await service.wait(record, seconds=None)
+    finally:
+        watch.cancel()
     if record.job.finished:
         return _result(record, service)
     detail = f"The server is stopping. After its restart, the job goes on at {_path(record)}."
@@ -67,6 +73,12 @@ async def get_job(
     return (await service.wait(record, wait) if wait else record).job
 
 
+@router.delete("/jobs/{id}")
+async def cancel_job(record: TheRecord, service: TheService) -> Job:
+    """Stop a job that is queued or running. One that has ended stays as it is."""
+    return (await service.cancel(record.job.id)).job
+
+
 @router.get("/jobs/{id}/artifact", response_class=Response, responses=_ARTIFACT)
 async def get_artifact(record: TheRecord, service: TheService) -> Response:
     """The result of a job. A job that failed answers with its error."""
@@ -87,6 +99,13 @@ async def get_events(record: TheRecord, service: TheService) -> AsyncIterator[Se
             if job.status != status:
                 yield ServerSentEvent(event="status", data=job)
             status, steps_sent = job.status, len(job.progress)
+
+
+async def _cancel_if_abandoned(request: Request, record: Record, service: Service) -> None:
+    """A caller who hangs up has not been told the job's id, so nobody could fetch its result."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    await service.cancel(record.job.id)
 
 
 def _result(record: Record, service: Service) -> Response:

@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Annotated
-from uuid import uuid4
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
@@ -14,6 +13,7 @@ from foldry_app.form import read_order
 from foldry_app.multipart import receive_parts
 from foldry_schemas.problem import ServiceError
 from foldry_store.changes import Changes
+from foldry_store.files import new_job_id
 from foldry_store.records import Record
 from foldry_store.settings import Settings
 from foldry_store.store import Store
@@ -27,7 +27,7 @@ class Service:
 
     async def submit(self, request: Request) -> Record:
         """Store and queue the job in a request, or leave nothing of it behind."""
-        job_id = uuid4().hex
+        job_id = new_job_id()
         upload = self.store.files.upload(job_id)
         try:
             parts = await receive_parts(request, upload / "parts", self.settings.max_upload)
@@ -42,6 +42,10 @@ class Service:
         if record is None:
             raise ServiceError("not-found", f"There is no job {job_id!r}; check the id.")
         return record
+
+    async def cancel(self, job_id: str) -> Record:
+        await run_in_threadpool(self.store.cancel, job_id)
+        return await self.find(job_id)
 
     async def follow(self, job_id: str) -> AsyncGenerator[Record]:
         """Yield a job's record as it changes, until the job ends or the server stops."""

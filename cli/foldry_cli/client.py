@@ -4,7 +4,7 @@ import resource
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +18,7 @@ from foldry_schemas.problem import MEDIA_TYPE, Problem, ServiceError
 from foldry_schemas.progress import Progress
 
 _TIMEOUT = httpx.Timeout(120, connect=10)  # A waiting server sends a keep-alive every 15 s.
+_SECONDS_TO_CANCEL = 2
 _SPARE_DESCRIPTORS = 64
 
 
@@ -67,6 +68,21 @@ class Client:
 
     def follow(self, job: Job, on_progress: Callable[[Progress], None]) -> Job:
         """Pass on a job's progress, and return the job once it has succeeded."""
+        try:
+            job = self._watch(job, on_progress)
+        except (KeyboardInterrupt, SystemExit):
+            with suppress(httpx.HTTPError):
+                self._http.delete(f"/v1/jobs/{job.id}", timeout=_SECONDS_TO_CANCEL)
+            raise
+        if job.error:
+            raise ServiceError(job.error.code, job.error.detail)
+        if not job.finished:
+            raise ServiceError(
+                "unavailable", f"The server stopped. It resumes job {job.id} when it restarts."
+            )
+        return job
+
+    def _watch(self, job: Job, on_progress: Callable[[Progress], None]) -> Job:
         event = ""
         with self._http.stream("GET", f"/v1/jobs/{job.id}/events") as response:
             for line in _lines(_checked(response)):
@@ -77,12 +93,6 @@ class Client:
                     on_progress(Progress.model_validate_json(value))
                 elif (field, event) == ("data", "status"):
                     job = Job.model_validate_json(value)
-        if job.error:
-            raise ServiceError(job.error.code, job.error.detail)
-        if not job.finished:
-            raise ServiceError(
-                "unavailable", f"The server stopped. It resumes job {job.id} when it restarts."
-            )
         return job
 
     def download(self, job_id: str, artifact: Artifact, out: Path) -> list[Path]:

@@ -63,5 +63,5 @@ def check_redis(url: str) -> None:
 
 
 def running_worker(redis_url: str, settings: Settings) -> AbstractContextManager[None]:
-    store = Store(redis_url, settings.data_dir, patient=True)
+    store = Store(redis_url, settings, patient=True)
     return Worker(store, Limits(settings.job_seconds, settings.job_memory)).running()

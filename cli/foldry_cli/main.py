@@ -31,34 +31,37 @@ _EXIT_CODES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if words == ["--version"]:
-        from importlib.metadata import version
-
-        print("foldry", version("foldry"))
-        return 0
     try:
-        arguments = _parser(words[0] if words else None).parse_args(words)
+        arguments = _parser(words).parse_args(words or ["--help"])
         return _explaining_errors(lambda: arguments.run(arguments))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+class _ShowVersion(argparse.Action):
+    """Unlike argparse's own action, this looks the version up only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("foldry", version("foldry"))
+        parser.exit()
+
+
+def _parser(words: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="foldry",
         description="Makes models faster, and shows the evidence.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name == chosen:
+        if name in words:
             module = importlib.import_module(f"foldry_cli.commands.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    if chosen is None:
-        parser.exit(2, parser.format_help())
     return parser
 
 

@@ -1,6 +1,6 @@
 """Every name that Foldry uses in Redis.
 
-foldry:job:ID       string    a `Record` as JSON
+foldry:job:ID       string    a `Record` as JSON; it expires some time after its job has ended
 foldry:changes      channel   the id of each job whose record has changed
 foldry:catalog      string    the rules that the workers have, as JSON
 foldry:queue:*      various   Dramatiq's queue, unacknowledged messages and heartbeats

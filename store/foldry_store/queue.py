@@ -35,7 +35,7 @@ class Queue:
 
     def consume(self, run_job: Callable[[str], None]) -> dramatiq.Worker:
         """Call `run_job` in a thread with one id at a time, until the worker is stopped."""
-        dramatiq.actor(run_job, broker=self._broker, actor_name=_ACTOR, queue_name=_QUEUE)
+        dramatiq.actor(broker=self._broker, actor_name=_ACTOR, queue_name=_QUEUE)(run_job)
         worker = dramatiq.Worker(self._broker, worker_threads=1, worker_timeout=_POLL_MS)
         # A busy worker must not hold a job that an idle one could take.
         worker.queue_prefetch = 1

@@ -3,12 +3,14 @@
     queued --claim--> running --finish--> succeeded | failed
        ^----release----'  '--claim again, when its worker was lost
 
+    queued | running --cancel--> cancelled
+
 The queue delivers at least once, so two workers may hold the same job. Each claim therefore starts
 a numbered attempt, and only the newest attempt of an unfinished job can change its record.
 """
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal, cast
 
 import redis
@@ -27,7 +29,7 @@ class Order(Document):
     """What the caller asked for. Paths are relative to the job's upload folder."""
 
     model_files: list[str]
-    inputs: list[str] = []
+    inputs: list[str]
     options: Options
     result_name: str | None = None
 
@@ -48,8 +50,10 @@ class Record(Document):
 
 
 class Records:
-    def __init__(self, client: redis.Redis) -> None:
+    def __init__(self, client: redis.Redis, keep: timedelta) -> None:
+        """A record expires `keep` after its job has ended."""
         self._redis = client
+        self._keep = keep
 
     def create(self, job_id: str, order: Order) -> Record:
         job = Job(id=job_id, status="queued", created_at=datetime.now(UTC))
@@ -72,17 +76,21 @@ class Records:
 
         return self._change(job_id, None, start)
 
+    def holds(self, claim: Record) -> bool:
+        """Whether this attempt's outcome would still count."""
+        return _is_open(self.get(claim.job.id), claim.attempt)
+
     def report_progress(self, claim: Record, progress: Progress) -> None:
         self._change(claim.job.id, claim.attempt, lambda now: now.job.progress.append(progress))
 
-    def release(self, claim: Record) -> None:
-        """Give a job up unfinished, for another attempt."""
+    def release(self, claim: Record) -> Record | None:
+        """Give a job up for another attempt, or return None if the claim no longer holds."""
 
         def wait_again(record: Record) -> None:
             record.job.status = "queued"
             record.job.started_at = None
 
-        self._change(claim.job.id, claim.attempt, wait_again)
+        return self._change(claim.job.id, claim.attempt, wait_again)
 
     def finish(self, claim: Record, outcome: Success | Problem) -> None:
         def end(record: Record) -> None:
@@ -95,6 +103,16 @@ class Records:
 
         self._change(claim.job.id, claim.attempt, end)
 
+    def cancel(self, job_id: str) -> Record | None:
+        """End a job, or return None if it is over already."""
+
+        def end(record: Record) -> None:
+            job = record.job
+            job.status, job.finished_at = "cancelled", datetime.now(UTC)
+            job.error = Problem.of("cancelled", "The job was cancelled; submit it again.")
+
+        return self._change(job_id, None, end)
+
     def _change(
         self, job_id: str, attempt: int | None, edit: Callable[[Record], None]
     ) -> Record | None:
@@ -102,16 +120,21 @@ class Records:
 
         def transact(pipeline: Pipeline) -> Record | None:
             record = _read(pipeline, job_id)
-            if record is None or record.job.finished or attempt not in (None, record.attempt):
+            if record is None or not _is_open(record, attempt):
                 return None
             edit(record)
             pipeline.multi()
-            pipeline.set(keys.job(job_id), record.model_dump_json())
+            expiry = self._keep if record.job.finished else None
+            pipeline.set(keys.job(job_id), record.model_dump_json(), ex=expiry)
             pipeline.publish(keys.CHANGES, job_id)
             return record
 
         changed = self._redis.transaction(transact, keys.job(job_id), value_from_callable=True)  # type: ignore[arg-type]
         return cast(Record | None, changed)
+
+
+def _is_open(record: Record | None, attempt: int | None) -> bool:
+    return record is not None and not record.job.finished and attempt in (None, record.attempt)
 
 
 def _read(client: redis.Redis, job_id: str) -> Record | None:

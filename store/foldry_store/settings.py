@@ -22,6 +22,7 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("foldry"))
     allowed_hosts: Annotated[list[str], NoDecode] = []
     max_upload: ByteSize = ByteSize(64 * 2**30)
+    keep_hours: int = Field(default=7 * 24, ge=1, le=10**6)
     job_seconds: PositiveFloat = 3600
     job_memory: ByteSize = Field(default_factory=_most_of_the_memory)
 

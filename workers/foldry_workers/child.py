@@ -4,7 +4,6 @@ import logging
 import multiprocessing
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +22,7 @@ from foldry_workers.tether import tether
 
 T = TypeVar("T")
 OnProgress = Callable[[Progress], None]
+StillWanted = Callable[[], bool]
 
 _CHECK_SECONDS = 0.25
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class StoppedError(Exception):
-    """The task was ended because the worker is stopping."""
+    """The task was ended because its result is no longer wanted."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def preload(module: str) -> None:
 
 
 def run_in_child(
-    task: Callable[[OnProgress], T], on_progress: OnProgress, limits: Limits, stop: threading.Event
+    task: Callable[[OnProgress], T], on_progress: OnProgress, limits: Limits, wanted: StillWanted
 ) -> T:
     """Return what `task` returns. However it fails, raise a `ServiceError` with the cause."""
     ours, theirs = _CONTEXT.Pipe()
@@ -59,17 +59,17 @@ def run_in_child(
         try:
             with tether(process.pid, "KILL"):
                 ours.send(task)  # Only now, so that no task ever runs without its tether.
-                return cast(T, _supervise(process.pid, ours, on_progress, limits, stop))
+                return cast(T, _supervise(process.pid, ours, on_progress, limits, wanted))
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             process.join()
             raise _explain_death(process.exitcode) from None
 
 
 def _supervise(
-    pid: int, pipe: Connection, on_progress: OnProgress, limits: Limits, stop: threading.Event
+    pid: int, pipe: Connection, on_progress: OnProgress, limits: Limits, wanted: StillWanted
 ) -> Any:
     deadline = time.monotonic() + limits.seconds
-    while not stop.is_set():
+    while wanted():
         if pipe.poll(_CHECK_SECONDS):
             match pipe.recv():
                 case Progress() as progress:

@@ -34,7 +34,7 @@ def optimize(order: Order, upload: Path, artifact: Path, progress: OnProgress) -
         model,
         inputs=[upload / name for name in order.inputs],
         progress=progress,
-        **order.options.model_dump(),
+        **order.options.model_dump(exclude_defaults=True),
     )
     name = order.result_name or f"{model.stem[:50]}.optimized.{result.report.after.format}"
     return Success(

@@ -16,6 +16,7 @@ from foldry_workers import child, tasks
 
 MAX_LOSSES = 3
 _STOP_MS = 5000
+_SWEEP_SECONDS = 600
 # For listing the rules. The jobs' own limits may be too tight for that.
 _START_LIMITS = child.Limits(seconds=600, memory=ByteSize(2**32))
 _log = logging.getLogger(__name__)
@@ -33,8 +34,9 @@ class Worker:
     def running(self) -> Iterator[None]:
         """Work in the background. At the block's end, a job under way goes back in the queue."""
         child.preload("foldry_workers.warm")
-        rules = child.run_in_child(tasks.list_rules, lambda _: None, _START_LIMITS, self._stop)
+        rules = child.run_in_child(tasks.list_rules, lambda _: None, _START_LIMITS, lambda: True)
         self._store.catalog.publish(rules)
+        threading.Thread(target=self._sweep, daemon=True).start()
         consumer = self._store.queue.consume(self.run_job)
         try:
             yield
@@ -52,10 +54,9 @@ class Worker:
             records.finish(claim, self._attempt(claim))
         except child.StoppedError:
             shutil.rmtree(files.attempt(claim), ignore_errors=True)
-            records.release(claim)
-            self._store.queue.push(job_id)
-            _log.info("Job %s is back in the queue", job_id)
-            return
+            if records.release(claim):
+                self._store.queue.push(job_id)
+                _log.info("Job %s is back in the queue", job_id)
         # The record says whose outcome counts: another attempt may have overtaken this one.
         if (record := records.get(job_id)) and record.job.finished:
             files.tidy(record)
@@ -71,9 +72,17 @@ class Worker:
         )
         on_progress = partial(self._store.records.report_progress, claim)
         try:
-            return child.run_in_child(task, on_progress, self._limits, self._stop)
+            return child.run_in_child(task, on_progress, self._limits, partial(self._wants, claim))
         except ServiceError as error:
             return Problem.explaining(error)
         except OSError as error:
             _log.exception("Job %s could not be started", claim.job.id)
             return Problem.explaining(child.explain_unexpected(error))
+
+    def _wants(self, claim: Record) -> bool:
+        return not self._stop.is_set() and self._store.records.holds(claim)
+
+    def _sweep(self) -> None:
+        self._store.sweep()
+        while not self._stop.wait(_SWEEP_SECONDS):
+            self._store.sweep()

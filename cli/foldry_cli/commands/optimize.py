@@ -74,7 +74,7 @@ def _here(arguments: argparse.Namespace, options: Options, show: Show) -> tuple[
         arguments.model,
         inputs=arguments.inputs,
         progress=lambda progress: show(progress.message),
-        **options.model_dump(),
+        **options.model_dump(exclude_defaults=True),
     )
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     return result.report, result.save(arguments.output)

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
         daemon.check_redis(redis_url)
         if not arguments.no_worker:
             stack.enter_context(daemon.running_worker(redis_url, settings))
-        store = Store(redis_url, settings.data_dir)
+        store = Store(redis_url, settings)
         server = Server(Service(store, Changes(redis_url), settings))
         _announce(listener, settings)
         server.run([listener])
