@@ -1,0 +1,108 @@
+import io
+import json
+import zipfile
+
+import httpx
+import pytest
+
+from tests.models import assert_is_optimized_layer
+from tests.service import form, problem
+
+
+def linked_job(server, response):
+    return server.job(response.links["describedby"]["url"])
+
+
+def test_optimize_answers_with_the_result_and_links_to_its_evidence(server, files):
+    samples = [("inputs", sample) for sample in files.samples]
+    response = server.http.post("/v1/optimize", **form(files.model, *samples, no_benchmark=False))
+
+    assert_is_optimized_layer(response.content)
+    assert 'filename="layer.optimized.onnx"' in response.headers["content-disposition"]
+    report = linked_job(server, response)["report"]
+    assert (report["check"]["verdict"], report["check"]["user_samples"]) == ("verified", 2)
+    assert report["timing"]["rounds"] > 0
+
+
+def test_a_job_is_queued_awaited_and_fetched(server, files):
+    response = server.http.post("/v1/jobs", **form(files.model))
+    location = response.headers["location"]
+    assert (response.status_code, response.json()["status"]) == (202, "queued")
+    assert location == f"/v1/jobs/{response.json()['id']}"
+
+    job = server.job(location)
+    artifact = server.http.get(f"{location}/artifact").content
+
+    assert (job["status"], job["artifact"]["size_bytes"]) == ("succeeded", len(artifact))
+    assert_is_optimized_layer(artifact)
+
+
+def test_events_replay_every_step_and_end_with_the_job(server, files):
+    location = server.submit(files.model)
+    for _ in ("while it runs", "once it has ended"):
+        lines = server.http.get(f"{location}/events").text.splitlines()
+        data = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
+        steps = [event for event in data if "stage" in event]
+
+        assert steps[0]["stage"] == "read"
+        assert (data[-1]["status"], data[-1]["progress"]) == ("succeeded", steps)
+
+
+@pytest.mark.parametrize("way", ["data", "model", "zip"])
+def test_external_data_goes_in_as_parts_or_a_zip_and_comes_back_zipped(
+    server, files, tmp_path, way
+):
+    if way == "zip":
+        with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+            archive.write(files.external, "external.onnx")
+            archive.write(files.data, "weights/all.bin")
+        request = form(tmp_path / "in.zip")
+    else:
+        request = form(files.external, (way, ("weights/all.bin", files.data.read_bytes())))
+
+    response = server.http.post("/v1/optimize", **request)
+
+    assert response.headers["content-type"] == "application/zip"
+    zipfile.ZipFile(io.BytesIO(response.content)).extractall(tmp_path)
+    model, _data = linked_job(server, response)["artifact"]["members"]
+    assert_is_optimized_layer(tmp_path / model)
+
+
+@pytest.mark.parametrize("name", ['mö"del 模型; x.onnx', "../../up.onnx", "no-suffix", "-o.onnx"])
+def test_any_file_name_stays_text(server, files, name):
+    response = server.http.post("/v1/optimize", **form((name, files.model.read_bytes())))
+    assert_is_optimized_layer(response.content)
+
+
+def test_a_failed_job_explains_itself_without_the_servers_paths_and_keeps_no_files(server, files):
+    response = server.http.post("/v1/optimize", **form(files.external))
+
+    detail = problem(response, 422, "invalid-model")
+    assert "weights/all.bin" in detail
+    assert str(server.data_dir) not in detail
+    job = linked_job(server, response)
+    assert (job["status"], job["error"]) == ("failed", response.json())
+    server.job(server.submit(files.model))  # The worker has tidied up once it does the next job.
+    assert job["id"] not in {folder.name for folder in server.job_folders()}
+
+
+def test_cancelling_frees_the_worker_for_the_next_job(server, files):
+    running = server.start_endless_job(files)
+    dropped, kept = server.submit(files.model), server.submit(files.model)
+    assert server.job(kept, wait=0.1)["status"] == "queued"
+    problem(server.http.get(f"{kept}/artifact"), 409, "not-ready")
+
+    for location in (dropped, running):
+        assert server.http.delete(location).json()["status"] == "cancelled"
+
+    assert server.job(kept)["status"] == "succeeded"
+    assert server.job(dropped)["progress"] == []
+    problem(server.http.get(f"{running}/artifact"), 409, "cancelled")
+    assert server.http.delete(kept).json()["status"] == "succeeded"
+
+
+def test_a_caller_who_hangs_up_does_not_hold_the_worker(server, files):
+    request = form(files.counter, ("inputs", files.for_ever))
+    with pytest.raises(httpx.ReadTimeout):
+        server.http.post("/v1/optimize", **request, timeout=httpx.Timeout(60, read=0.5))
+    assert server.job(server.submit(files.model))["status"] == "succeeded"

@@ -1,0 +1,43 @@
+import argparse
+from importlib.metadata import version
+
+from foldry.rules import catalog
+from foldry_cli.flags import add_option_flags, given_options
+from foldry_cli.main import main
+from foldry_cli.terminal import printable
+from foldry_schemas.options import Options
+from tests.service import foldry
+
+
+def parse(*words):
+    parser = argparse.ArgumentParser()
+    add_option_flags(parser)
+    return Options.parse(given_options(parser.parse_args(words)))
+
+
+def test_flags_become_options(tmp_path):
+    (tmp_path / "ops").write_text("Add, Mul  # and no more than\nRelu\n")
+    words = "--shape in:0:1,3 --shape s: --skip a,b --skip c --opset 20 --rtol 1e-3 --no-verify"
+
+    assert parse(*words.split(), "--allow-ops", str(tmp_path / "ops")) == Options(
+        shape={"in:0": [1, 3], "s": []},
+        skip=["a", "b", "c"],
+        opset=20,
+        rtol=1e-3,
+        no_verify=True,
+        allow_ops=["Add", "Mul", "Relu"],
+    )
+    assert parse() == Options()
+
+
+def test_version():
+    assert foldry("--version").stdout == f"foldry {version('foldry')}\n"
+
+
+def test_passes_lists_every_rule(capsys):
+    assert main(["passes"]) == 0
+    assert {rule.name for rule in catalog()} <= set(capsys.readouterr().out.split())
+
+
+def test_a_name_cannot_steer_the_terminal():
+    assert printable("é\x1b[2J\n") == r"é\x1b[2J\n"

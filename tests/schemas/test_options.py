@@ -1,0 +1,14 @@
+import pytest
+
+from foldry_schemas.errors import FoldryError
+from foldry_schemas.options import Options
+
+
+def test_every_mistake_is_named_at_once():
+    with pytest.raises(FoldryError, match=r"'rtol'.*'threads'.*did you mean 'skip'") as caught:
+        Options.parse('{"skp": [], "threads": 0, "rtol": -1}')
+    assert caught.value.code == "invalid-options"
+
+
+def test_switches_can_be_written_positively():
+    assert Options.parse({"verify": False, "benchmark": True}) == Options(no_verify=True)
