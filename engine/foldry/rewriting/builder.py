@@ -9,6 +9,7 @@ import onnx_ir as ir
 from foldry.algebra import Int
 from foldry.graph.facts import facts, shape
 from foldry.graph.operators import Signature, signature
+from foldry.graph.parameters import Cut
 from foldry.rewriting import sizes
 from foldry.rewriting.match import require
 from foldry.rewriting.rule import NearMiss, Phase
@@ -22,8 +23,10 @@ Operand = ir.Value | Array | np.generic | float | Sequence[Int] | None
 class Builder:
     """Nothing that it makes is in the graph until the rule has returned."""
 
-    def __init__(self, workspace: Workspace, phase: Phase) -> None:
+    def __init__(self, workspace: Workspace, phase: Phase, anchor: ir.Node) -> None:
         self.workspace, self._phase = workspace, phase
+        self.anchor = anchor
+        """The node that the rule is looking at, before which the new ones go."""
         self.opset = workspace.target.opset
         self.options = workspace.target.options
         self.nodes: list[ir.Node] = []
@@ -95,8 +98,17 @@ class Builder:
 
     def stored(self, tensor: ir.TensorProtocol) -> ir.Value:
         value = ir.Value(name=self.workspace.fresh_name(), const_value=tensor)
-        self.constants.append(value)
-        return value
+        if (first := self.first_equal(value)) is value:
+            self.constants.append(value)
+        return first
+
+    def first_equal(self, value: ir.Value) -> ir.Value:
+        """The earliest constant with the same contents that can be read here."""
+        home = self.anchor.graph if value.graph is None else value.graph
+        homes = home, self.workspace.model.graph
+        return self.workspace.constants.intern(
+            value, lambda other: other.graph in homes or other in self.constants
+        )
 
     def like(self, node: ir.Node, *operands: ir.Value | None, **changes: Any) -> ir.Value:
         """The node again, on other operands and with some attributes changed (None removes)."""
@@ -126,6 +138,11 @@ class Builder:
         if list(perm) == list(range(len(shape(value)))):
             return value
         return self.op("Transpose", value, perm=list(perm))
+
+    def slice(self, value: ir.Value, by_axis: Mapping[int, Cut]) -> ir.Value:
+        starts, ends, steps = map(list, zip(*by_axis.values(), strict=True))
+        strides = None if set(steps) == {1} else steps
+        return self.op("Slice", value, starts=starts, ends=ends, axes=list(by_axis), steps=strides)
 
     def add(self, node: ir.Node) -> ir.Node:
         """Take a node that was made by hand."""

@@ -23,6 +23,8 @@ class Restrictions:
     frozen: Collection[str] = frozenset()
     """Results of nodes to leave untouched, because they cannot be checked."""
     blocked: Collection[Site] = frozenset()
+    disabled: Collection[str] = frozenset()
+    """Names of rules to leave out everywhere."""
     limit: int | None = None
     """Stop after this many rewrites, to find the first that is wrong."""
     untied: frozenset[str] = frozenset()
@@ -35,8 +37,10 @@ def rewrite(
     options: Options,
     restrictions: Restrictions | None = None,
 ) -> tuple[ir.Model, Log]:
-    """A rewritten copy of the model. The same arguments always give the same result."""
-    driver = _Driver(model.clone(), options, restrictions or Restrictions())
+    """Rewrite the model in place. The same arguments always give the same result."""
+    restrictions = restrictions or Restrictions()
+    rules = [rule for rule in rules if rule.name not in restrictions.disabled]
+    driver = _Driver(model, options, restrictions)
     for phase in Phase:
         if any(rule.phase == phase for rule in rules):
             driver.run(phase, [rule for rule in rules if rule.phase in (Phase.FOLD, phase)])
@@ -136,7 +140,7 @@ class _Driver:
         blocked = self._restrictions.blocked
         if blocked and _site(rule.name, node) in blocked:
             return None
-        g = Builder(self._workspace, self._phase)
+        g = Builder(self._workspace, self._phase, node)
         try:
             replacement = rule.rewrite(node, g)
             pairs = edit.plan(node, replacement, g)
@@ -149,7 +153,7 @@ class _Driver:
             self._log.faults[_site(rule.name, node)] = f"the rule failed: {error!r}"
         else:
             self._log.applied.append(_site(rule.name, node))
-            self._out_of_order |= isinstance(replacement, Mapping)
+            self._out_of_order |= isinstance(replacement, Mapping) and bool(g.nodes)
             for old in pairs:
                 self._disturb(old.consumers())
             self._inferred.update(g.nodes)
@@ -157,7 +161,7 @@ class _Driver:
                 # A value that has lost a reader may now be private to another.
                 if len(readers := survivor.uses()) <= 2:
                     self._settled.difference_update(use.node for use in readers)
-            return g.nodes
+            return g.nodes if node.graph is None or g.nodes else [node]
         edit.discard(g)
         return None
 

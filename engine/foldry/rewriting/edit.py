@@ -50,6 +50,9 @@ def commit(node: ir.Node, pairs: Mapping[ir.Value, ir.Value], g: Builder) -> set
     graph, made = node.graph, set(g.nodes)
     assert graph is not None
     graph.insert_before(node, g.nodes)
+    for old, new in pairs.items():
+        if new in g.constants and old.producer() is not None:
+            new.name, old.name = old.name, g.workspace.fresh_name()
     for value in g.constants:
         graph.register_initializer(value)
     for domain in {new.domain for new in g.nodes} - g.workspace.model.opset_imports.keys():

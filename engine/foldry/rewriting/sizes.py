@@ -32,6 +32,10 @@ def constant_target(source: Shape | None, dims: Sequence[Int]) -> list[int] | No
 
 def vector(g: "Builder", dims: Sequence[Int]) -> ir.Value:
     """An int64 vector of these sizes."""
+    if dims and isinstance(first := dims[0], Expr) and isinstance(first.atom, Var):
+        whole, _ = _origin(g, first.atom)
+        if facts(whole).shape == tuple(dims):
+            return g.op("Shape", whole)
     parts = []
     for is_static, run in groupby(dims, lambda dim: isinstance(dim, int)):
         if is_static:
@@ -43,17 +47,11 @@ def vector(g: "Builder", dims: Sequence[Int]) -> ir.Value:
     return parts[0] if len(parts) == 1 else g.op("Concat", *parts, axis=0)
 
 
-def operations(dim: Int) -> int:
-    """How many nodes it takes to compute the size from the variables in it."""
+def scalar(g: "Builder", dim: Int) -> ir.Value:
+    """The size as an int64 tensor of rank 0."""
     if isinstance(dim, int):
-        return 0
-    count = len(dim.terms) - 1
-    for monomial, coefficient in dim.terms.items():
-        count += max(len(monomial) - (coefficient == 1), 0)
-        count += sum(
-            1 + operations(a.left) + operations(a.right) for a in monomial if isinstance(a, Call)
-        )
-    return count
+        return g.constant(dim, ir.DataType.INT64)
+    return g.op("Squeeze", _single(g, dim), axes=[0])
 
 
 def _single(g: "Builder", dim: Int) -> ir.Value:
@@ -83,10 +81,15 @@ def _atom(g: "Builder", atom: Atom) -> ir.Value:
             raise NotKnown
         return g.op(_OPERATORS[atom.function], _single(g, atom.left), _single(g, atom.right))
     assert isinstance(atom, Var)
-    value, axis = g.workspace.inference.origins[atom]
-    exists = value.graph is not None or value.producer() in g.nodes
-    if not exists or facts(value).shape is None:
-        raise NotKnown
+    value, axis = _origin(g, atom)
     if g.opset >= 15:
         return g.op("Shape", value, start=axis, end=axis + 1)
     return g.op("Gather", g.op("Shape", value), [axis])
+
+
+def _origin(g: "Builder", variable: Var) -> tuple[ir.Value, int]:
+    value, axis = g.workspace.inference.origins[variable]
+    exists = value.graph is not None or value.producer() in g.nodes
+    if not exists or value.producer() is g.anchor or facts(value).shape is None:
+        raise NotKnown
+    return value, axis

@@ -6,6 +6,7 @@ from itertools import count
 import onnx_ir as ir
 
 from foldry.graph.operators import bodies
+from foldry.rewriting.constants import Constants
 from foldry.rewriting.target import Target
 from foldry.shapes import Inference
 from foldry.weights import Spill
@@ -15,16 +16,18 @@ from foldry_schemas.options import Options
 class Workspace:
     def __init__(self, model: ir.Model, options: Options, untied: frozenset[str]) -> None:
         self.model = model
+        for function in model.functions.values():
+            for domain, version in function.opset_imports.items():
+                model.opset_imports.setdefault(domain, version)
         self.target = Target(model.opset_imports.get("", 1), options)
         self.spill = Spill()
         self._taken: set[str | None] = set()
         self._counter = count()
         self._adopt(model.graph)
         self.inference = Inference(model, untied)
-        self.earlier: list[dict[Hashable, ir.Node]] = []
-        """For each graph that the sweep is in, the nodes that it has passed, by what they compute."""
-        self.constants: dict[Hashable, list[ir.Value]] = {}
-        """The distinct constants seen so far, by a fingerprint."""
+        self.earlier: list[dict[Hashable, list[ir.Node]]] = []
+        """For each graph that the sweep is in, the nodes that it has passed, by their operands."""
+        self.constants = Constants()
 
     def _adopt(self, graph: ir.Graph) -> None:
         self._taken.update(value.name for value in graph.inputs)

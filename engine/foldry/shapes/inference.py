@@ -4,7 +4,8 @@ Only the declared shapes of the model's inputs are trusted: exporters and hand e
 ones on other tensors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx_ir as ir
 
@@ -166,6 +167,19 @@ class Inference:
             return isinstance(atom, Var) and substitute(other, {atom: 1}) == 1
         except ZeroDivisionError:
             return False
+
+
+def untied_dimensions(model: ir.Model, samples: Sequence[Mapping[str, Any]]) -> frozenset[str]:
+    """The names of input dimensions that stand for several sizes within one sample."""
+    untied = set()
+    for sample in samples:
+        seen: dict[str, int] = {}
+        for value in model.graph.inputs:
+            sizes = getattr(sample.get(str(value.name)), "shape", ())
+            for dim, size in zip(value.shape or (), sizes, strict=False):
+                if seen.setdefault(str(dim), size) != size:
+                    untied.add(str(dim))
+    return frozenset(untied)
 
 
 def _is_unwieldy(dim: Int) -> bool:

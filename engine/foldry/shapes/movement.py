@@ -1,5 +1,6 @@
 """Inference for operators that move elements or make tensors from shapes."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -231,6 +232,10 @@ def constant_of_shape(node: ir.Node, _: Inference) -> Inferred:
 
 @infers("Range")
 def range_of(node: ir.Node, _: Inference) -> Inferred:
+    if dtype(operand(node, 0)) not in INDEX_TYPES:
+        first, last, delta = (constant(value).reshape(()) for value in operands(node))
+        count = math.ceil(float(last - first) / float(delta))
+        return Inferred(dtype(operand(node, 0)), [max(count, 0)])
     start, limit, step = (elements(value).item() for value in operands(node))
     if start is None or limit is None:
         raise NotKnown

@@ -1,0 +1,65 @@
+"""The plain form that every other rule assumes, whichever passes are named."""
+
+import numpy as np
+import onnx_ir as ir
+
+from foldry.graph.operators import is_random, signature, signature_of
+from foldry.rewriting import Builder, expect, require, rule
+from foldry.rewriting.edit import is_read
+from foldry.rewriting.inline import inline
+from foldry.rewriting.target import RUNTIME_DOMAIN
+
+_LISTED_TYPES = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+@rule("fold.dead-code", essential=True)
+def dead_code(node: ir.Node, g: Builder) -> list[ir.Value]:
+    """Remove a node whose results nothing reads."""
+    expect(not any(map(is_read, node.outputs)) and signature_of(node) is not None)
+    return []
+
+
+@rule("fold.constant-node", "Constant", essential=True)
+def constant_node(node: ir.Node, g: Builder) -> ir.Value:
+    """Store a Constant's tensor as an initializer."""
+    [attribute] = node.attributes.values()
+    expect(node.outputs[0].uses())
+    if attribute.name == "value":
+        return g.stored(attribute.as_tensor())
+    expect(attribute.name in _LISTED_TYPES)
+    return g.constant(np.array(attribute.value, _LISTED_TYPES[attribute.name]))
+
+
+@rule("fold.inline-function", essential=True)
+def inline_function(node: ir.Node, g: Builder) -> list[ir.Value | None]:
+    """Replace a call of one of the model's own functions with its body."""
+    model = g.workspace.model
+    # Where the runtime has a kernel of that name, it runs that and not the body.
+    expect(model.functions and node.domain != RUNTIME_DOMAIN and signature_of(node) is None)
+    expect(node.op_identifier() in model.functions)
+    function = model.functions[node.op_identifier()]
+    require(not _draws(function, model), "the function draws random numbers")
+    for inner in function.all_nodes():
+        own, outer = (
+            signature(inner.op_type, scope.opset_imports.get(inner.domain, 1), inner.domain)
+            for scope in (function, model)
+        )
+        same = (own and own.schema.since_version) == (outer and outer.schema.since_version)
+        require(same, f"{inner.op_type} differs between the function's opset and the model's")
+    return inline(g, function.graph, node.inputs, {**function.attributes, **node.attributes})
+
+
+def _draws(function: ir.Function, model: ir.Model) -> bool:
+    reached = [function]
+    for caller in reached:
+        for node in caller.all_nodes():
+            if is_random(node):
+                return True
+            called = model.functions.get(node.op_identifier())
+            reached += [called] if called is not None and called not in reached else []
+    return False

@@ -1,0 +1,137 @@
+"""Operators on constants, computed now unless that would grow the file."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from foldry.graph.evaluation import evaluate
+from foldry.graph.facts import (
+    NotKnown,
+    constant,
+    dtype,
+    facts,
+    is_literal,
+    literal,
+    operands,
+    optional_operand,
+    static_shape,
+)
+from foldry.graph.operators import bodies, captures
+from foldry.rewriting import Builder, expect, rule
+from foldry.rewriting.edit import is_read
+from foldry.weights import byte_count
+
+_NODE_BYTES = 128
+"""About what a node takes in a file, with its names. A result this small is always folded."""
+_MOST_NODES = 16
+_MOST_PASSING_BYTES = 1 << 26
+_MOST_TRIPS = 1024
+# The operators whose result can be any size, however small their operands.
+_GENERATORS = frozenset(
+    {"AffineGrid", "BlackmanWindow", "CenterCropPad", "Col2Im", "ConstantOfShape", "DFT", "Expand",
+     "HammingWindow", "HannWindow", "MaxUnpool", "MelWeightMatrix", "OneHot", "Pad", "Range",
+     "Resize", "Tile", "Upsample"}
+)  # fmt: skip
+
+
+@rule("fold.constant", local=False)
+def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
+    """Compute an operator whose operands are all constant."""
+    expect(facts(node.outputs[0]).fixed and node.op_type not in ("Constant", "Identity"))
+    cone, leaves = _cone(node)
+    budget = _NODE_BYTES * len(cone) + _freed_bytes(cone, leaves)
+    wanted = [value for value in node.outputs if is_read(value)]
+    expect(sum(_bytes(value) or 0 for value in wanted) <= budget)
+    expect(node.meta.get("too_large_for", -1) < budget)
+    node.meta["too_large_for"] = budget
+
+    known: dict[ir.Value, Any] = {value: constant(value) for value in leaves}
+    for step in cone:
+        _expect_bounded(step, max(budget, _MOST_PASSING_BYTES))
+        results = _from_facts(step) or evaluate(step, known, g.workspace.model.opset_imports)
+        known.update(zip(step.outputs, results, strict=True))
+    expect(all(isinstance(known[value], np.ndarray) for value in wanted))
+    expect(sum(known[value].nbytes for value in wanted) <= budget)
+    return [g.constant(known[value]) if value in wanted else None for value in node.outputs]
+
+
+def _from_facts(node: ir.Node) -> list[Any] | None:
+    known = [facts(value) for value in node.outputs]
+    if any(k.elements is None or None in k.elements.flat for k in known):
+        return None
+    return [
+        np.array(k.elements, dtype(v).numpy()) for k, v in zip(known, node.outputs, strict=True)
+    ]
+
+
+def _cone(node: ir.Node) -> tuple[list[ir.Node], list[ir.Value]]:
+    """The nodes to run, in order, and the tensors they start from.
+
+    There are several where a step on the way was too large to store, as a Range of positions is.
+    """
+    cone: list[ir.Node] = []
+    leaves: dict[ir.Value, None] = {}
+
+    def visit(step: ir.Node, depth: int) -> None:
+        expect(depth + len(cone) < _MOST_NODES)
+        for value in (*operands(step), *captures(step)):
+            if is_literal(value):
+                leaves[value] = None
+            elif (maker := value.producer()) is None:
+                raise NotKnown
+            elif maker not in cone:
+                visit(maker, depth + 1)
+        cone.append(step)
+
+    visit(node, 0)
+    return cone, list(leaves)
+
+
+def _freed_bytes(cone: list[ir.Node], leaves: list[ir.Value]) -> int:
+    gone = {cone[-1]}
+
+    def goes(value: ir.Value) -> bool:
+        return not value.is_graph_output() and all(use.node in gone for use in value.uses())
+
+    for step in reversed(cone[:-1]):
+        if all(map(goes, step.outputs)):
+            gone.add(step)
+    large = [value for value in leaves if literal(value).nbytes > _NODE_BYTES]
+    return sum(
+        literal(v).nbytes for v in large if goes(v) or (len(cone) == 1 and _is_shared_out(v))
+    )
+
+
+def _is_shared_out(weight: ir.Value) -> bool:
+    """Whether all its readers fold, to no more than it takes, as slices of one weight do."""
+    left = literal(weight).nbytes
+    for reader in weight.consumers():
+        sizes = [_bytes(value) for value in reader.outputs]
+        if None in sizes or not all(map(is_literal, operands(reader))):
+            return False
+        left -= sum(size or 0 for size in sizes)
+        if left < 0 or not facts(reader.outputs[0]).fixed:
+            return False
+    return not weight.is_graph_output()
+
+
+def _bytes(value: ir.Value) -> int | None:
+    try:
+        element = dtype(value)
+        return None if element == ir.DataType.STRING else byte_count(element, static_shape(value))
+    except NotKnown:
+        return None
+
+
+def _expect_bounded(node: ir.Node, most_bytes: int) -> None:
+    """Refuse to run what could take any amount of time or memory."""
+    for value in node.outputs:
+        size = _bytes(value)
+        expect(node.op_type not in _GENERATORS if size is None else size <= most_bytes)
+    if node.op_type == "Loop":
+        expect(constant(optional_operand(node, 0)).item() <= _MOST_TRIPS)
+    for body in bodies(node):
+        for inner in body:
+            expect(inner.op_type != "Loop")
+            _expect_bounded(inner, most_bytes)

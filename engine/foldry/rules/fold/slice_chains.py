@@ -1,0 +1,124 @@
+"""Chains of slices, splits and concatenations."""
+
+from itertools import accumulate
+
+import onnx_ir as ir
+
+from foldry.graph.facts import (
+    axis_of,
+    constant,
+    facts,
+    operand,
+    operands,
+    optional_operand,
+    param,
+    rank,
+    shape,
+    static,
+)
+from foldry.graph.parameters import END, Cut, cuts
+from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, producer, rule
+
+
+@rule("fold.slice-chain", "Slice")
+def slice_chain(node: ir.Node, g: Builder) -> ir.Value:
+    """Do two Slices in one step."""
+    inner = producer(operand(node, 0), "Slice")
+    expect(is_private(inner.outputs[0]))
+    source, merged = operand(inner, 0), cuts(inner)
+    for axis, cut in cuts(node).items():
+        merged[axis] = _composed(merged[axis], cut, source, axis) if axis in merged else cut
+    for cut in merged.values():
+        static(cut.start), static(cut.end)
+    return g.slice(source, merged)
+
+
+def _composed(first: Cut, second: Cut, source: ir.Value, axis: int) -> Cut:
+    if first.step == second.step == 1 and min(map(static, (*first[:2], *second[:2]))) >= 0:
+        start, end = static(first.start), static(first.end)
+        return Cut(min(start + static(second.start), END), min(start + static(second.end), end), 1)
+    offset, length = map(static, first.resolve(static(shape(source)[axis])))
+    skipped, count = map(static, second.resolve(length))
+    if not count:
+        return Cut(0, 0, 1)
+    start, step = offset + skipped * first.step, first.step * second.step
+    end = start + (count - 1) * step + (1 if step > 0 else -1)
+    return Cut(start, end if end >= 0 else -END, step)
+
+
+@rule("fold.slice-of-concat", "Slice")
+def slice_of_concat(node: ir.Node, g: Builder) -> ir.Value:
+    """Take a Concat's operand, where a Slice cuts exactly that out again."""
+    concat = producer(operand(node, 0), "Concat")
+    axis, parts = axis_of(concat, rank(node.outputs[0])), operands(concat)
+    expect(list(cuts(node)) == [axis] and (cut := cuts(node)[axis]).step == 1)
+    start, _ = cut.resolve(shape(concat.outputs[0])[axis])
+    offsets = accumulate((shape(part)[axis] for part in parts), initial=0)
+    for part, offset in zip(parts, offsets, strict=False):
+        if offset == start and shape(part) == shape(node.outputs[0]):
+            return part
+    raise NoMatch
+
+
+@rule("fold.concat-chain", "Concat")
+def concat_chain(node: ir.Node, g: Builder) -> ir.Value:
+    """Join nested Concats in one, leave out empty operands, and undo a Split."""
+    dimensions, given = rank(node.outputs[0]), operands(node)
+    axis = axis_of(node, dimensions)
+    if (split := made_by(given[0], "Split")) and list(split.outputs) == given:
+        expect(axis_of(split, dimensions) == axis)
+        return operand(split, 0)
+    parts = []
+    for value in given:
+        inner = made_by(value, "Concat")
+        # From the outermost only: step by step, a long chain would take quadratic time.
+        if inner and _joins(inner, axis, dimensions) and given.count(value) == 1:
+            expect(not _joins(node, axis, dimensions) or not _is_joined_again(node, axis))
+            parts += _leaves(inner, axis, dimensions)
+        elif facts(value).shape is None or shape(value)[axis : axis + 1] != (0,):
+            parts.append(value)
+    expect(parts and parts != given)
+    return g.like(node, *parts)
+
+
+def _joins(concat: ir.Node, axis: int, dimensions: int) -> bool:
+    return is_private(concat.outputs[0]) and axis_of(concat, dimensions) == axis
+
+
+def _is_joined_again(concat: ir.Node, axis: int) -> bool:
+    [outer] = concat.outputs[0].consumers()
+    return outer.op_type == "Concat" and axis_of(outer, rank(concat.outputs[0])) == axis
+
+
+def _leaves(concat: ir.Node, axis: int, dimensions: int) -> list[ir.Value]:
+    pending, leaves = operands(concat), []
+    while pending:
+        value = pending.pop()
+        inner = made_by(value, "Concat")
+        if inner and len(value.uses()) == 1 and _joins(inner, axis, dimensions):
+            pending += operands(inner)
+        else:
+            leaves.append(value)
+    return leaves[::-1]
+
+
+@rule("fold.sequence-element", "SequenceAt")
+def sequence_element(node: ir.Node, g: Builder) -> ir.Value:
+    """Take an element of a sequence from the tensor that it came from."""
+    maker = producer(operand(node, 0), "SequenceConstruct", "SplitToSequence")
+    index = int(constant(operand(node, 1)).item())
+    if maker.op_type == "SequenceConstruct":
+        expect(-len(maker.inputs) <= index < len(maker.inputs))
+        return operands(maker)[index]
+    source = operand(maker, 0)
+    axis = axis_of(maker, rank(source))
+    if optional_operand(maker, 1) is None:
+        return g.op("Gather", source, [index] if param(maker, "keepdims") else index, axis=axis)
+    # With `split` given, the standard ignores `keepdims` and the runtime does not.
+    expect(param(maker, "keepdims"))
+    if isinstance(sizes := param(maker, "split"), int):
+        expect(index >= 0)
+        return g.slice(source, {axis: Cut(index * sizes, (index + 1) * sizes, 1)})
+    expect(-len(sizes) <= index < len(sizes))
+    start = sum(sizes[:index])
+    return g.slice(source, {axis: Cut(start, start + sizes[index], 1)})
