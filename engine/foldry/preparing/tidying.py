@@ -1,0 +1,64 @@
+"""Changes of spelling that later phases rely on."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import onnx_ir as ir
+
+from foldry.graph.operators import bodies
+
+_OVERRIDABLE_SINCE = 4
+
+
+def unlist_weights(model: ir.Model) -> list[str]:
+    """Before IR version 4 every initializer is listed as an input, though none can be fed."""
+    if model.ir_version >= _OVERRIDABLE_SINCE:
+        return []
+    for graph in graphs_in(model.graph):
+        fed = [value for value in graph.inputs if not value.is_initializer()]
+        graph.inputs.clear()
+        graph.inputs.extend(fed)
+    model.ir_version = _OVERRIDABLE_SINCE
+    return ["The IR version was raised to 4, so that weights need not be listed as inputs."]
+
+
+def make_names_unique(model: ir.Model) -> None:
+    """Let a name identify one value. Outer graphs keep their names."""
+    for scope in scopes(model):
+        if len(graphs := graphs_in(scope)) > 1:
+            names, seen = Names(scope), set()
+            for value in (value for graph in graphs for value in defined_in(graph)):
+                if value.name in seen:
+                    value.name = names.fresh(str(value.name))
+                seen.add(value.name)
+
+
+class Names:
+    """A supply of names that a graph and its bodies do not use."""
+
+    def __init__(self, scope: ir.Graph) -> None:
+        self._taken = {value.name for graph in graphs_in(scope) for value in defined_in(graph)}
+        self._counter = count(1)
+
+    def fresh(self, stem: str) -> str:
+        while (name := f"{stem}_{next(self._counter)}") in self._taken:
+            pass
+        return name
+
+
+def scopes(model: ir.Model) -> list[ir.Graph]:
+    return [model.graph, *(function.graph for function in model.functions.values())]
+
+
+def graphs_in(scope: ir.Graph) -> list[ir.Graph]:
+    """The graph and its bodies at any depth, outermost first."""
+    graphs = [scope]
+    for graph in graphs:
+        graphs += [body for node in graph if node.attributes for body in bodies(node)]
+    return graphs
+
+
+def defined_in(graph: ir.Graph) -> Iterator[ir.Value]:
+    yield from graph.inputs
+    yield from [value for value in graph.initializers.values() if not value.is_graph_input()]
+    yield from (value for node in graph for value in node.outputs if value.name)

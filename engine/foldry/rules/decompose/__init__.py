@@ -1,0 +1,1 @@
+"""Operators spelled out in simpler ones. These rules run only on request."""
