@@ -1,11 +1,9 @@
 """What the long-running commands, `serve` and `worker`, have in common."""
 
-import argparse
 import logging
 import signal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
 from types import FrameType
 
 import redis
@@ -18,15 +16,6 @@ from foldry_workers.child import Limits
 from foldry_workers.worker import Worker
 
 log = logging.getLogger("foldry_cli")
-
-
-def add_data_dir_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data-dir",
-        type=Path,
-        metavar="DIR",
-        help="Where jobs are kept; by default FOLDRY_DATA_DIR, or the user's data folder.",
-    )
 
 
 @contextmanager

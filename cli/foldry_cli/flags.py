@@ -1,4 +1,4 @@
-"""The command line's flags for a job, generated from `Options`."""
+"""The flags that commands share. Those for a job are generated from `Options`."""
 
 import argparse
 import re
@@ -7,6 +7,15 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from foldry_schemas.options import Options
+
+
+def add_data_dir_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="Where jobs are kept; by default FOLDRY_DATA_DIR, or the user's data folder.",
+    )
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:

@@ -95,7 +95,8 @@ def test_ctrl_c_cancels_the_job_on_the_server(server, files, tmp_path):
     assert server.job(f"/v1/jobs/{folder.name}")["status"] == "cancelled"
 
 
-def test_help_loads_neither_the_engine_nor_the_service():
-    done = foldry("optimize", "--help", PYTHONPROFILEIMPORTTIME="1")
-    assert "--no-benchmark" in done.stdout
+@pytest.mark.parametrize("command", ["optimize", "passes", "serve", "worker"])
+def test_help_loads_neither_the_engine_nor_the_service(command):
+    done = foldry(command, "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert done.stdout.startswith(f"usage: foldry {command}")
     assert not imported(done) & {"foldry", "numpy", "foldry_store", "httpx", "rich"}

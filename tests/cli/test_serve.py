@@ -33,11 +33,13 @@ def test_ctrl_c_stops_everything_and_a_restart_takes_the_jobs_up_again(tmp_path,
         assert press_ctrl_c(server.process) == 0
 
         eventually(lambda: all_gone(processes))
-        assert "Traceback" not in server.process.stderr.read()
+        log = server.process.stderr.read()
+        assert "is back in the queue" in log
+        assert "Traceback" not in log
 
-    with serve(tmp_path, FOLDRY_JOB_SECONDS="3") as server:
-        assert server.job(interrupted)["error"]["code"] == "timed-out"
-        assert server.job(waiting)["finished_at"]
+    with serve(tmp_path) as server:
+        assert server.job(waiting)["status"] == "succeeded"
+        eventually(lambda: server.job(interrupted, wait=0)["status"] == "running")
 
 
 def test_a_killed_server_leaves_no_process_and_loses_no_job(tmp_path, files):

@@ -1,1 +1,4 @@
-"""One module for each command, with `configure(parser)` and `run(arguments)`."""
+"""One module for each command, with `configure(parser)` and `run(arguments)`.
+
+What is slow to import is imported in `run`, so that `--help` answers at once.
+"""

@@ -4,19 +4,21 @@ import argparse
 import threading
 from typing import get_args
 
-from foldry_cli import daemon, private_redis
+from foldry_cli.flags import add_data_dir_flag
 from foldry_schemas.options import Device
-from foldry_store.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    daemon.add_data_dir_flag(parser)
+    add_data_dir_flag(parser)
     parser.add_argument(
         "--device", choices=get_args(Device), default="cpu", help="Where to check and time."
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from foldry_cli import daemon, private_redis
+    from foldry_store.settings import Settings
+
     settings = Settings.load(data_dir=arguments.data_dir)
     redis_url = settings.redis_url or private_redis.usual_url(settings.data_dir)
     with daemon.until_stopped():
