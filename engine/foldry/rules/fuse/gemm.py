@@ -1,0 +1,64 @@
+"""Matrix products with the transposes before them and the addend after them."""
+
+import onnx_ir as ir
+
+from foldry.graph.facts import operand, optional_operand, param, rank
+from foldry.graph.parameters import permutation
+from foldry.rewriting import (
+    Builder,
+    NoMatch,
+    either_order,
+    expect,
+    is_private,
+    made_by,
+    require,
+    require_private,
+    rule,
+)
+from foldry.rules.fuse.operands import fits_within, is_float
+
+
+@rule("fuse.bias-into-gemm", on="Add")
+def bias_into_gemm(add: ir.Node, g: Builder) -> ir.Value:
+    """MatMul(a, b) + c -> Gemm(a, b, c), for matrices."""
+    found = [
+        (node, addend)
+        for value, addend in either_order(add)
+        if (node := made_by(value, "MatMul", "Gemm")) and optional_operand(node, 2) is None
+    ]
+    if not found:
+        raise NoMatch
+    node, addend = max(found, key=lambda pair: is_private(pair[0].outputs[0]))
+    _expect_matrices(node)
+    expect(addend is not node.outputs[0])
+    require_private(node)
+    require(fits_within(addend, node.outputs[0]), "the addend may be larger than the product")
+    return _gemm(g, node, operand(node, 0), operand(node, 1), addend, beta=None)
+
+
+@rule("fuse.transpose-into-gemm", on=("Gemm", "MatMul"))
+def transpose_into_gemm(node: ir.Node, g: Builder) -> ir.Value:
+    """A product of transposed matrices -> Gemm with transA or transB."""
+    inputs, flags = list(node.inputs), {}
+    for position, flag in enumerate(("transA", "transB")):
+        transpose = made_by(inputs[position], "Transpose")
+        if transpose is not None and permutation(transpose) == [1, 0]:
+            inputs[position] = operand(transpose, 0)
+            flags[flag] = int(not param(node, flag))
+    expect(flags and (node.op_type == "Gemm" or g.opset >= 11))
+    _expect_matrices(node)
+    return _gemm(g, node, *inputs, **flags)
+
+
+def _expect_matrices(node: ir.Node) -> None:
+    factors = [operand(node, 0), operand(node, 1)]
+    expect(is_float(factors[1]))
+    if node.op_type == "MatMul":
+        expect(all(rank(factor) == 2 for factor in factors))
+    # The runtime's integer kernels replace a product only as the quantizer wrote it.
+    expect(not any(made_by(factor, "DequantizeLinear") for factor in factors))
+
+
+def _gemm(g: Builder, node: ir.Node, *inputs: ir.Value | None, **changes: int | None) -> ir.Value:
+    kept = {name: attribute.value for name, attribute in node.attributes.items()}
+    return g.op("Gemm", *inputs, **kept | changes)
