@@ -43,7 +43,7 @@ def rewrite(
     driver = _Driver(model, options, restrictions)
     for phase in Phase:
         if any(rule.phase == phase for rule in rules):
-            driver.run(phase, [rule for rule in rules if rule.phase in (Phase.FOLD, phase)])
+            driver.run([rule for rule in rules if rule.phase in (Phase.FOLD, phase)])
     return driver.finish()
 
 
@@ -62,8 +62,8 @@ class _Driver:
         self._settled: set[ir.Node] = set()
         """Nodes that no folding rule matched, and around which nothing has changed since."""
 
-    def run(self, phase: Phase, rules: list[Rule]) -> None:
-        self._phase, self._rules = phase, rules
+    def run(self, rules: list[Rule]) -> None:
+        self._rules = rules
         self._by_kind: dict[tuple[str, bool], list[Rule]] = {}
         done = None
         while done != len(self._log.applied):
@@ -140,7 +140,7 @@ class _Driver:
         blocked = self._restrictions.blocked
         if blocked and _site(rule.name, node) in blocked:
             return None
-        g = Builder(self._workspace, self._phase, node)
+        g = Builder(self._workspace, rule.phase, node)
         try:
             replacement = rule.rewrite(node, g)
             pairs = edit.plan(node, replacement, g)
