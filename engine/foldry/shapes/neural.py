@@ -23,6 +23,7 @@ from foldry.shapes.inference import Inference
 from foldry.shapes.registry import Inferred, infers
 
 
+@infers(*(f"com.microsoft.{name}" for name in ("BiasGelu", "FastGelu", "Gelu", "QuickGelu")))
 @infers(*SOFTMAXES, "BatchNormalization", "CumSum", "LayerNormalization", "ScatterND", "Trilu")
 def like_first_operand(node: ir.Node, _: Inference) -> Inferred:
     if len(node.outputs) > 1:
@@ -38,7 +39,7 @@ def matmul(node: ir.Node, inference: Inference) -> Inferred:
     return Inferred(dtype(operand(node, 0)), [*batch, *left[-2:-1], *columns])
 
 
-@infers("Gemm")
+@infers("Gemm", "com.microsoft.FusedGemm")
 def gemm(node: ir.Node, _: Inference) -> Inferred:
     left, right = (facts(operand(node, i)).shape or (None, None) for i in (0, 1))
     dims = [left[bool(param(node, "transA"))], right[not param(node, "transB")]]
