@@ -63,8 +63,9 @@ def shift_into_bias(node: ir.Node, g: Builder) -> ir.Value:
     """layer(x) + shift -> the layer with that bias, for a constant shift by channel."""
     x, given = _with_constant(node)
     source = _Source.of(x)
-    # This Add is the only bias that a MatMul can have.
-    expect(source.layer.node.op_type != "MatMul" or source.layer.bias is not None)
+    # An Add after it is the only bias that a MatMul can have.
+    is_bare = source.layer.node.op_type == "MatMul" and source.layer.bias is None
+    expect(not is_bare or node.op_type == "Sub")
     return source.followed_by(g, _affine(node, x, given, source.axis, source.layer.outputs))
 
 
