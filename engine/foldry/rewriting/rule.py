@@ -34,16 +34,17 @@ class Phase(IntEnum):
     """Phases run in order, so that rules cannot undo each other. Folding goes on throughout."""
 
     FOLD = 0
-    PRUNE = 1
-    FUSE = 2
-    LOWER = 3
+    RECURRENCE = 1
+    PRUNE = 2
+    FUSE = 3
+    LOWER = 4
 
 
 _PHASE_OF_FAMILY = {
     "fold": Phase.FOLD,
     "prune": Phase.PRUNE,
     "fuse": Phase.FUSE,
-    "recurrence": Phase.FUSE,
+    "recurrence": Phase.RECURRENCE,
     "decompose": Phase.LOWER,
 }
 
