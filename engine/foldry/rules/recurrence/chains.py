@@ -1,0 +1,119 @@
+"""Finds the steps that follow one another in a graph."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+import onnx_ir as ir
+
+from foldry.graph.facts import NotKnown
+from foldry.graph.operators import RESHAPES
+from foldry.rewriting import NearMiss, NoMatch, expect
+from foldry.rules.recurrence import polynomial as p
+from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
+from foldry.rules.recurrence.first_step import folded_state
+from foldry.rules.recurrence.frames import frame_of
+from foldry.rules.recurrence.reading import (
+    ARITHMETIC,
+    GATING,
+    PRODUCTS,
+    SQUASHING,
+    Reader,
+)
+from foldry.rules.recurrence.steps import optional_step, step_at
+from foldry.weights import Array
+
+_WITHIN_STEP = ARITHMETIC | GATING | SQUASHING | PRODUCTS | RESHAPES | {"Concat", "Slice", "Split"}
+_MOST_VISITS = 256
+
+
+def _downstream(state: ir.Value, graph: ir.Graph | None) -> Iterator[ir.Value]:
+    """The values that could be the next state, nearest first."""
+    pending, seen = deque([(state, False, 0)]), {(state, False)}
+    while pending and len(seen) < _MOST_VISITS:
+        value, squashed, products = pending.popleft()
+        for node in value.consumers():
+            if node.graph is not graph or node.domain or node.op_type not in _WITHIN_STEP:
+                continue
+            depth = products + (node.op_type in PRODUCTS)
+            # Only a reset gate puts a second product in a step, and it comes before the candidate.
+            if depth > 2 or (squashed and depth > products):
+                continue
+            after = squashed or node.op_type in SQUASHING
+            for result in node.outputs:
+                if (result, after) not in seen:
+                    seen.add((result, after))
+                    pending.append((result, after, depth))
+                    if after and node.op_type in ARITHMETIC | SQUASHING:
+                        yield result
+
+
+def _cells_after(
+    reader: Reader, state: ir.Value, graph: ir.Graph | None, reasons: list[NearMiss]
+) -> Iterator[Cell]:
+    for value in _downstream(state, graph):
+        try:
+            step = step_at(reader, value)
+            yield cell_of(reader, step, state, frame_of)
+        except NearMiss as miss:
+            # Sums under a Relu are everywhere; only gates make a look-alike worth reporting.
+            if len(frozenset().union(*p.by_gates(reader.expand(value)))) > 1:
+                reasons.append(miss)
+        except (NoMatch, NotKnown):
+            continue
+
+
+def _next(reader: Reader, cell: Cell, reasons: list[NearMiss]) -> Cell | None:
+    result = cell.step.result
+    for following in _cells_after(reader, result, result.graph, reasons):
+        if _follows(following, cell):
+            return following
+        if following.step.op_type == cell.step.op_type != "RNN":
+            reasons.append(NearMiss("the steps do not share their weights and their memory"))
+    return None
+
+
+def _follows(cell: Cell, before: Cell) -> bool:
+    memory = before.step.memory
+    return (memory is None or whole_source(cell.step.carried) is memory) and cell.same_as(before)
+
+
+def chain_from(reader: Reader, state: ir.Value, graph: ir.Graph | None) -> list[Cell]:
+    """Two or more steps from this state. Only a chain's start follows it, to take linear time."""
+    reasons: list[NearMiss] = []
+    for first in _cells_after(reader, state, graph, reasons):
+        if _continues(reader, first):
+            continue
+        chain = [first]
+        while following := _next(reader, chain[-1], reasons):
+            chain.append(following)
+        if len(chain) > 1 or folded_start(reader, first):
+            return chain
+    raise reasons[0] if reasons else NoMatch()
+
+
+def _continues(reader: Reader, cell: Cell) -> bool:
+    assert cell.state is not None
+    before = optional_step(reader, cell.state)
+    if before is None or before.result.graph is not cell.step.result.graph:
+        return False
+    for source in p.sources(*before.gates):
+        with suppress(NoMatch, NotKnown):
+            if isinstance(source, ir.Value) and _follows(
+                cell, cell_of(reader, before, source, frame_of)
+            ):
+                return True
+    return False
+
+
+def folded_start(reader: Reader, cell: Cell) -> tuple[Cell, Array] | None:
+    """The step before this one and its state, if that was a constant."""
+    assert cell.state is not None
+    with suppress(NoMatch, NotKnown):
+        first = cell_of(reader, step_at(reader, cell.state), None, frame_of)
+        memory = first.step.memory
+        expect(first.step.result.graph is cell.step.result.graph)
+        expect(memory is None or whole_source(cell.step.carried) is memory)
+        expect(whole_source(first.step.carried) or not p.sources(first.step.carried))
+        return first, folded_state(first, cell)
+    return None

@@ -1,0 +1,75 @@
+"""Recurrences that are written as a Loop or a Scan."""
+
+import onnx_ir as ir
+
+from foldry.graph.facts import NotKnown, param, shape
+from foldry.graph.operators import is_pure
+from foldry.rewriting import Builder, NearMiss, NoMatch, expect, require, rule
+from foldry.rewriting.edit import is_read
+from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
+from foldry.rules.recurrence.collecting import accumulated, scan_output
+from foldry.rules.recurrence.iterations import Carried, Iterations, of_loop, of_scan
+from foldry.rules.recurrence.lifting import Lifter
+from foldry.rules.recurrence.reading import PRODUCTS, SQUASHING, Reader, core
+from foldry.rules.recurrence.steps import step_at
+from foldry.rules.recurrence.writing import recur
+
+
+@rule("recurrence.loop", on=("Loop", "Scan"))
+def loop_of_cells(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
+    """A Loop or Scan over the steps of GRU, LSTM or RNN cells becomes one operator for each."""
+    body: ir.Graph = param(node, "body")
+    kinds = {inner.op_type for inner in body}
+    expect(kinds & SQUASHING and kinds & PRODUCTS)
+    require(is_pure(node), "the loop draws random numbers or has operators that are not known")
+    try:
+        return _replace(
+            g, of_loop(g, node, body) if node.op_type == "Loop" else of_scan(node, body)
+        )
+    except NotKnown:
+        raise NearMiss("not enough is known about the shapes and indices in the loop") from None
+
+
+def _replace(g: Builder, loop: Iterations) -> dict[ir.Value, ir.Value]:
+    lifter, finals = Lifter(g, loop), {}
+    for cell, states in _cells(loop):
+        require(
+            all(shape(state.initial) == shape(state.updated) for state in states),
+            "the state may change its shape in the first step",
+        )
+        inputs = [lifter.lift(source) for source in cell.inputs]
+        results = recur(g, cell, loop.count, inputs, [state.initial for state in states])
+        lifter.lifted[cell.step.result] = results.steps
+        for state, final in zip(states, results.finals, strict=True):
+            finals[state.final] = g.reshape(final, shape(state.initial))
+    for state in loop.carried:
+        if is_read(state.final) and state.final not in finals:
+            finals |= accumulated(g, loop, lifter, state)
+    read = [output for output in loop.collected if is_read(output.result)]
+    return finals | {output.result: scan_output(g, lifter, output) for output in read}
+
+
+def _cells(loop: Iterations) -> list[tuple[Cell, list[Carried]]]:
+    """Each cell with its state and memory, a layer before those that read it."""
+    reader, found, reasons = Reader(), [], []
+    for state in loop.carried:
+        try:
+            cell = cell_of(reader, step_at(reader, state.updated), state.variable, loop.locate)
+            found.append((cell, [state, *_memory(loop, cell)]))
+        except NearMiss as miss:
+            reasons.append(miss)
+        except (NoMatch, NotKnown):
+            continue
+    if reasons or not found:
+        raise reasons[0] if reasons else NearMiss("no state is updated as in a GRU, LSTM or RNN")
+    order = {value: position for position, node in enumerate(loop.body) for value in node.outputs}
+    return sorted(found, key=lambda pair: order[pair[0].step.result])
+
+
+def _memory(loop: Iterations, cell: Cell) -> list[Carried]:
+    if cell.step.memory is None:
+        return []
+    before = whole_source(cell.step.carried)
+    found = [s for s in loop.carried if (s.variable, core(s.updated)) == (before, cell.step.memory)]
+    require(found, "the LSTM's memory is not carried from one step to the next as it is")
+    return found
