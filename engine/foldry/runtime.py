@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime as ort
 
-Session = ort.InferenceSession
-RunOptions = ort.RunOptions
+Session: TypeAlias = ort.InferenceSession
+RunOptions: TypeAlias = ort.RunOptions
 Feeds = Mapping[str, Any]
 """Values by input name: arrays, or lists of arrays for sequences."""
 

@@ -76,7 +76,7 @@ def _write_together(targets: Mapping[Path, Writer]) -> None:
             with draft.open("xb") as file:
                 drafts[target] = draft
                 writer(file)
-        for target in reversed(targets):  # The model last: whoever sees it finds its data.
+        for target in reversed(drafts):  # The model last: whoever sees it finds its data.
             drafts[target].replace(target)
     finally:
         for draft in drafts.values():

@@ -28,7 +28,9 @@ class Footing:
     sizes: Mapping[str, int]
     caution: Caution = Caution.NONE
 
-    def shapes(self, variation: Variation | None = None, **pinned: int) -> Shapes:
+    def shapes(
+        self, variation: Variation | None = None, pinned: Mapping[str, int] | None = None
+    ) -> Shapes:
         """Different dimensions get different sizes, so that no mix-up of them can hide."""
         layout, sizes = self.layout, {d: self.sizes[d] for d in self.layout.free(self.relations)}
         if variation:
@@ -42,7 +44,7 @@ class Footing:
                 sizes[d] = variation.exactly or sizes[d] + variation.longer + i % 4 * step
                 if variation.exactly == 2 and layout.is_past(d):
                     sizes[d] = 0  # The first step of decoding has an empty cache.
-        return layout.shapes(self.relations, sizes | pinned)
+        return layout.shapes(self.relations, {**sizes, **(pinned or {})})
 
 
 def element_count(shapes: Shapes) -> int:

@@ -116,7 +116,7 @@ class Search:
             sizes = footing.layout.sizes_in(shapes)
             if sizes:
                 around = replace(footing, sizes={**footing.sizes, **sizes})
-                options = [around.shapes(Variation(2, longer=1)), footing.shapes(**sizes)]
+                options = [around.shapes(Variation(2, longer=1)), footing.shapes(pinned=sizes)]
                 yield from filter(None, [self._first(footing, options, Style(10, "right-padded"))])
 
     def _at_requested_shape(self, footing: Footing, style: Style) -> Accepted:
@@ -126,7 +126,7 @@ class Search:
             if dimension in sizes and len(terms) == 1 and isinstance(terms[0], str):
                 sizes.setdefault(terms[0], sizes[dimension])
         self.failure = ""
-        if accepted := self._first(footing, [footing.shapes(**sizes) | requested], style):
+        if accepted := self._first(footing, [footing.shapes(pinned=sizes) | requested], style):
             return accepted
         raise FoldryError(
             "invalid-options",

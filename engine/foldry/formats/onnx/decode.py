@@ -70,7 +70,7 @@ def deserialize(
 
 def _sort(model: ir.Model) -> None:
     try:
-        for body in (model.graph, *model.functions.values()):
-            body.sort()
+        for graph in (model.graph, *(function.graph for function in model.functions.values())):
+            graph.sort()
     except ValueError:
         raise malformed("its graph has a cycle, so a node needs its own result") from None

@@ -45,7 +45,7 @@ def detach(model: ir.Model) -> Detached:
             shape=ir.Shape(tensor.shape.numpy()),
             name=tensor.name or "",
             doc_string=tensor.doc_string,
-            metadata_props=tensor.metadata_props,
+            metadata_props=dict(tensor.metadata_props),
         )
 
     # The serializer reads every tensor but an external one. A clone would double the time.

@@ -46,17 +46,17 @@ def _settle_opsets(model: ModelProto, used: set[str]) -> None:
         )
     if model.ir_version < 3:
         raise malformed(f"its IR version is {model.ir_version}")
-    for owner in (model, *model.functions):
-        for opset in owner.opset_import:
-            if opset.domain == "ai.onnx":
-                opset.domain = ""
+    in_functions = [opset for function in model.functions for opset in function.opset_import]
+    for opset in (*model.opset_import, *in_functions):
+        if opset.domain == "ai.onnx":
+            opset.domain = ""
     standard = [opset for opset in model.opset_import if not opset.domain]
     if used.isdisjoint({"", "ai.onnx"}):
-        # Converters of classical models write any version, or none, when they use no operator of it.
+        # Converters of classical models write any version, or none, if they do not use it.
         standard = standard or [model.opset_import.add(domain="")]
         standard[-1].version = max(standard[-1].version, OLDEST_OPSET)
     if not standard:
-        in_functions = [o for f in model.functions for o in f.opset_import if not o.domain]
+        in_functions = [opset for opset in in_functions if not opset.domain]
         if not in_functions:
             raise malformed("it uses standard operators without importing their opset")
         standard = [model.opset_import.add(domain="", version=in_functions[0].version)]

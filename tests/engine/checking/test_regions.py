@@ -1,0 +1,34 @@
+import numpy as np
+
+from foldry import formats
+from tests.engine.support import parse, weight
+
+# The sine of a large number turns the last digit of its argument into the third of its result.
+AMPLIFIER = "g (float[n, 64] x) => (float[n, 64] y) { %s  big = Mul(h, gain)  %s }"
+A, B = weight(64, 64, seed=1) / 8, weight(64, 64, seed=2) / 8
+
+
+def apart(gain):
+    lines = "t = MatMul(x, a)  h = MatMul(t, b)", "y = Sin(big)"
+    return parse(AMPLIFIER % lines, a=A, b=B, gain=gain)
+
+
+def joined(gain, factor=1.0, last="y = Sin(big)"):
+    return parse(AMPLIFIER % ("h = MatMul(x, c)", last), c=A @ B * factor, gain=gain, bit=1e-3)
+
+
+def test_a_correct_rewrite_passes_where_the_model_amplifies_rounding(checker):
+    check = checker(apart(1000.0))
+    assert check.mismatch(formats.read(joined(1000.0)).model) is None
+    assert check.report().verdict == "verified-in-regions"
+    assert "amplifies rounding" in check.report().summary
+
+
+def test_a_fault_smaller_than_the_amplified_rounding_is_still_caught(mismatch):
+    found = mismatch(apart(1000.0), joined(1000.0, last="s = Sin(big)  y = Add(s, bit)"))
+    assert "the rewritten value 'y'" in found
+
+
+def test_a_steady_model_is_held_to_the_tolerance_end_to_end(mismatch):
+    # The region is within tolerance, but what the sine makes of it is not, nor is it rounding.
+    assert "output 'y'" in mismatch(apart(2.0), joined(2.0, np.float32(1.00009)))
