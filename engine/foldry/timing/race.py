@@ -1,6 +1,5 @@
 """Two things timed in turns, so that whatever disturbs one disturbs the other too."""
 
-import gc
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import NormalDist, median
 from typing import Literal
 
+from foldry.collector import collector_paused
 from foldry_schemas.report import Speedup
 
 NOISE = 0.03
@@ -73,9 +73,7 @@ def race(before: Call, after: Call, seconds: float) -> Race:
         call()
     result, start, look = Race(), time.perf_counter(), _FEWEST_ROUNDS
     sides = [(before, result.before), (after, result.after)]
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         for rounds in range(1, _MOST_ROUNDS + 1):
             for call, times in sides:
                 began = time.perf_counter()
@@ -90,7 +88,4 @@ def race(before: Call, after: Call, seconds: float) -> Race:
                 if result.is_clear():
                     break
                 look = 2 * rounds
-    finally:
-        if collecting:
-            gc.enable()
     return result

@@ -97,7 +97,7 @@ def test_text_keeps_every_bit_and_unusual_names(tmp_path):
     assert graph.initializers["w"].const_value.tobytes() == values.tobytes()
 
 
-@pytest.mark.parametrize("dtype", ["FLOAT16", "BFLOAT16", "DOUBLE", "UINT8", "INT4", "BOOL"])
+@pytest.mark.parametrize("dtype", ["FLOAT16", "BFLOAT16", "DOUBLE", "UINT8", "BOOL"])
 def test_text_keeps_weights_of_other_types(tmp_path, dtype):
     array = (np.arange(5) * 1.3).astype(ir.DataType[dtype].numpy())
     model = parse(f"g () => ({dtype.lower()}[5] y) {{ y = Identity(w) }}", 21)
@@ -105,6 +105,14 @@ def test_text_keeps_weights_of_other_types(tmp_path, dtype):
     formats.write(formats.read(model).model, tmp_path / "out.onnxtxt", format="onnxtxt")
     written = formats.read(tmp_path / "out.onnxtxt").model.graph.initializers["w"].const_value
     assert written.numpy().astype(float).tolist() == array.astype(float).tolist()
+
+
+def test_what_text_cannot_hold_is_refused(tmp_path):
+    array = np.arange(4).astype(ir.DataType.INT4.numpy())
+    model = formats.read(parse("g () => (int4[4] y) { y = Identity(w) }", 21, w=array)).model
+    with pytest.raises(FoldryError, match="ONNX text cannot hold"):
+        formats.write(model, tmp_path / "out.onnxtxt", format="onnxtxt")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_skeleton_gets_its_weights_back(model):

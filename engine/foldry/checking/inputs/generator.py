@@ -8,8 +8,9 @@ import onnx_ir as ir
 
 from foldry.checking.graphs import inline
 from foldry.checking.inputs.footing import Footing, element_count
-from foldry.checking.inputs.layout import Layout, Shapes, check_requested, describe
+from foldry.checking.inputs.layout import Layout, Shapes, describe
 from foldry.checking.inputs.roles import role_of
+from foldry.preparing.sizes import check_shapes
 from foldry.runtime import Feeds
 
 _LENGTHS = (8, 32, 64, 128, 224, 256, 384, 512)
@@ -26,7 +27,7 @@ class Generator:
     def __init__(
         self, model: ir.Model, samples: Sequence[Feeds], requested: Mapping[str, Sequence[int]]
     ) -> None:
-        check_requested(model.graph, requested)
+        check_shapes(model.graph, requested)
         graph = inline(model.clone()).graph if model.functions else model.graph
         self.samples = samples
         self.requested: Shapes = {name: tuple(sizes) for name, sizes in requested.items()}

@@ -8,7 +8,6 @@ from itertools import combinations
 import onnx_ir as ir
 
 from foldry.checking.inputs.roles import Role
-from foldry_schemas.errors import FoldryError
 
 Dimension = int | str
 Shapes = dict[str, tuple[int, ...]]
@@ -44,27 +43,6 @@ def describe(value: ir.Value, role: Role, rank: int) -> Input:
                 demanded or (name if name and name != "?" else f"{value.name}[{axis}]")
             )
     return Input(str(value.name), value, role, tuple(dimensions))
-
-
-def check_requested(graph: ir.Graph, requested: Mapping[str, Sequence[int]]) -> None:
-    """Refuse a --shape that names no input, or contradicts the model."""
-    inputs = {value.name: value for value in graph.inputs}
-    for name, sizes in requested.items():
-        if name not in inputs:
-            names = ", ".join(repr(v.name) for v in graph.inputs if not v.is_initializer())
-            raise FoldryError(
-                "invalid-options", f"--shape names {name!r}, but the model's inputs are {names}."
-            )
-        declared = inputs[name].shape
-        if declared is not None and (
-            len(declared) != len(sizes)
-            or any(isinstance(a, int) and 0 <= a != b for a, b in zip(declared, sizes, strict=True))
-        ):
-            raise FoldryError(
-                "invalid-options",
-                f"--shape gives {name!r} the shape {list(sizes)}, but the model declares "
-                f"{declared}. Keep the rank and the static sizes.",
-            )
 
 
 class Layout:

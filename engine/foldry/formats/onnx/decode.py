@@ -6,6 +6,7 @@ from collections.abc import Callable
 import onnx
 import onnx_ir as ir
 
+from foldry.collector import collector_paused
 from foldry.formats.errors import UnreadableError, malformed
 from foldry.formats.onnx.external import ExternalData
 from foldry.formats.onnx.maps import hide_maps
@@ -53,6 +54,7 @@ def decode(proto: onnx.ModelProto, data: ExternalData) -> tuple[ir.Model, list[s
     return model, notes
 
 
+@collector_paused()
 def deserialize(
     proto: onnx.ModelProto, follow: Callable[[ir.ExternalTensor], ir.TensorProtocol]
 ) -> ir.Model:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import onnx
 import onnx_ir as ir
 
+from foldry.collector import collector_paused
 from foldry.formats.onnx.decode import deserialize
 from foldry.formats.onnx.external import reference, unrefer
 from foldry.formats.onnx.maps import hide_maps, reveal_maps
@@ -29,6 +30,7 @@ class Detached:
         return self.weights[reference(tensor)["location"]]
 
 
+@collector_paused()
 def detach(model: ir.Model) -> Detached:
     weights: dict[str, ir.TensorProtocol] = {}
 

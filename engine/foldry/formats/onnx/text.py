@@ -31,8 +31,6 @@ def files(model: ir.Model, name: str) -> dict[str, Writer]:
     if sum(tensor.nbytes for tensor in weights if tensor is not None) > MAX_WEIGHT_BYTES:
         raise _cannot_write(f"more than {MAX_WEIGHT_BYTES >> 20} MB of weights")
     proto = to_proto(model)
-    for tensor in tensors(proto):
-        _spell_out(tensor)
     try:
         text = onnx.printer.to_text(proto)
         reread = onnx.parser.parse_model(text)
@@ -42,13 +40,6 @@ def files(model: ir.Model, name: str) -> dict[str, Writer]:
         if _content(tensor) != _content(copy):
             raise _cannot_write(f"the exact values of tensor {tensor.name!r}")
     return {name: lambda file: file.write(text.encode())}
-
-
-def _spell_out(tensor: onnx.TensorProto) -> None:
-    """The printer leaves out the raw data of types narrower than a byte, but not their lists."""
-    if tensor.HasField("raw_data") and ir.DataType(tensor.data_type).bitwidth in (2, 4):
-        tensor.int32_data.extend(tensor.raw_data)
-        tensor.ClearField("raw_data")
 
 
 def _content(tensor: onnx.TensorProto) -> object:
