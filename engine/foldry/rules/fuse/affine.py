@@ -18,6 +18,7 @@ from foldry.graph.parameters import permutation
 from foldry.rewriting import (
     Builder,
     expect,
+    is_private,
     made_by,
     producer,
     require,
@@ -25,6 +26,7 @@ from foldry.rewriting import (
     rule,
 )
 from foldry.rules.fuse.layers import LAYERS, Layer, stored_like
+from foldry.rules.fuse.operands import number
 from foldry.weights import Array
 
 
@@ -54,6 +56,8 @@ def batch_norm_into_weights(norm: ir.Node, g: Builder) -> ir.Value:
 def scale_into_weights(node: ir.Node, g: Builder) -> ir.Value:
     """layer(x) * scale -> the layer with scaled weights, for a constant scale by channel."""
     x, given = _with_constant(node)
+    # One number times a result that has other readers begins many an activation: no near miss.
+    expect(is_private(x) or number(given) is None)
     source = _Source.of(x)
     return source.followed_by(g, _affine(node, x, given, source.axis, source.layer.outputs))
 
