@@ -15,7 +15,7 @@ def is_read(value: ir.Value) -> bool:
 
 
 def plan(node: ir.Node, replacement: Replacement, g: Builder) -> dict[ir.Value, ir.Value]:
-    """Pair each value that is read with its successor, adding an Identity where a name needs one."""
+    """Pair each value that is read with its successor, adding an Identity where names need one."""
     if isinstance(replacement, Mapping):
         pairs = dict(replacement)
     else:

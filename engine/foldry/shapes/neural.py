@@ -105,9 +105,9 @@ def resize(node: ir.Node, _: Inference) -> Inferred:
     source = operand(node, 0)
     if param(node, "axes") or param(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
         raise NotKnown
-    if opset_of(node) >= 11 and (sizes := optional_operand(node, 3)) is not None:
-        if facts(sizes).shape != (0,):
-            return Inferred(dtype(source), list(elements(sizes)))
+    sizes = optional_operand(node, 3)
+    if sizes is not None and facts(sizes).shape != (0,):
+        return Inferred(dtype(source), list(elements(sizes)))
     if param(node, "coordinate_transformation_mode") == "tf_crop_and_resize":
         raise NotKnown
     scales = param(node, "scales") if opset_of(node) < 11 else constant(operand(node, 2)).tolist()
