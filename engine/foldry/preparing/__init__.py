@@ -34,7 +34,7 @@ def prepare(model: ir.Model, samples: Sequence["Feeds"], options: Options) -> Pr
     make_names_unique(model)
     check_shapes(model.graph, options.shape)
     if options.fix_shapes:
-        notes += fix_shapes(model, samples, options)
+        notes += fix_shapes(model, samples, options.shape)
     opset = options.opset or model.opset_imports[""]
     if opset != model.opset_imports[""]:
         notes.append(f"Converted from opset {model.opset_imports['']} to {opset}.")

@@ -8,12 +8,14 @@ from onnx_ir.passes.common import InlinePass
 
 from foldry.formats import restore, skeleton
 from foldry.graph.operators import signature
-from foldry.preparing.softmax import AXIS_OPSET, move_to_last_axis
+from foldry.preparing.converter import convert_proto
+from foldry.preparing.respelling import respell
 from foldry.preparing.tidying import defined_in, graphs_in, make_names_unique
 from foldry_schemas.errors import FoldryError
 
 NEWEST_OPSET = 28
 """The newest that ONNX Runtime loads. The onnx package also has one that is not yet released."""
+_BATCHLESS_SCAN = 9
 _FAILURES = (
     RuntimeError,
     ValueError,
@@ -37,10 +39,9 @@ def convert(model: ir.Model, opset: int) -> ir.Model:
     try:
         if model.functions:  # The converter would drop them.
             flat = InlinePass()(model.clone()).model
-        if (current < AXIS_OPSET) != (opset < AXIS_OPSET):
-            flat = move_to_last_axis(flat)
         _require_operators(flat, opset)
-        converted = restore(onnx.version_converter.convert_version(skeleton(flat), opset), flat)
+        flat = respell(flat, opset)
+        converted = restore(convert_proto(skeleton(flat), current, opset), flat)
     except _FAILURES as error:
         raise _refusal(flat, opset, error) from None
     _keep_declarations(flat, converted)
@@ -56,6 +57,11 @@ def _operators(model: ir.Model) -> list[str]:
 
 def _require_operators(model: ir.Model, opset: int) -> None:
     current = model.opset_imports[""]
+    if current < _BATCHLESS_SCAN <= opset and "Scan" in _operators(model):
+        raise FoldryError(
+            "cannot-comply",
+            f"Scan has a batch axis at opset {current} and none at {opset}. Leave out --opset.",
+        )
     if lost := [n for n in _operators(model) if signature(n, current) and not signature(n, opset)]:
         lowest = next(n for n in range(opset, current + 1) if all(signature(o, n) for o in lost))
         raise FoldryError(
@@ -69,7 +75,7 @@ def _refusal(model: ir.Model, opset: int, error: Exception) -> FoldryError:
     current = model.opset_imports[""]
     why = " ".join(str(error).rpartition("failed: ")[2].split())[:300].rstrip(".")
     changed = [n for n in _operators(model) if _version(n, current) != _version(n, opset)]
-    named = [name for name in changed if name in re.findall(r"\w+", why)]
+    named = [name for name in _operators(model) if name in re.findall(r"\w+", why)]
     culprit = " or ".join(named or changed) or "The model"
     return FoldryError(
         "cannot-comply",

@@ -7,9 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import facts
-from foldry.rewriting.workspace import Workspace
+from foldry.preparing.inferring import inferred_copy
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.options import Options
 
 if TYPE_CHECKING:
     from foldry.runtime import Feeds
@@ -35,10 +34,10 @@ def check_shapes(graph: ir.Graph, requested: Sizes) -> None:
             )
 
 
-def fix_shapes(model: ir.Model, samples: Sequence["Feeds"], options: Options) -> list[str]:
+def fix_shapes(model: ir.Model, samples: Sequence["Feeds"], requested: Sizes) -> list[str]:
     """Make the inputs' sizes static, and with them those that follow from them."""
     dynamic = [v for v in model.graph.inputs if isinstance(v.type, ir.TensorType) and _is_open(v)]
-    given = _given_sizes(samples, options.shape)
+    given = _given_sizes(samples, requested)
     if not given and (needed := [v for v in dynamic if not v.is_initializer()]):
         raise _refusal(
             f"--fix-shapes needs the sizes of {_names(needed)}. Give --shape or --inputs."
@@ -55,7 +54,7 @@ def fix_shapes(model: ir.Model, samples: Sequence["Feeds"], options: Options) ->
             fixed.append(f"{value.name!r} to {value.shape}")
     notes = [f"Fixed the shape of {', '.join(fixed)}."] if fixed else []
     if fixed:
-        _update_declarations(model, options)
+        _update_declarations(model)
     if left := [value for value in dynamic if _is_open(value) and not value.is_initializer()]:
         notes.append(f"No --shape settles {_names(left)}, so some sizes stay dynamic.")
     return notes
@@ -84,17 +83,15 @@ def _sizes_by_name(inputs: list[ir.Value], given: Sizes) -> dict[int | ir.Symbol
     return {dim: sizes.pop() for dim, sizes in seen.items() if len(sizes) == 1}
 
 
-def _update_declarations(model: ir.Model, options: Options) -> None:
+def _update_declarations(model: ir.Model) -> None:
     """Declare the sizes that inference proves. An output's dimension names prove nothing."""
-    twin = model.clone()
-    inference = Workspace(twin, options, frozenset()).inference
-    for node, inferred in zip(model.graph, twin.graph, strict=True):
-        inference.infer(inferred)
-        for value, result in zip(node.outputs, inferred.outputs, strict=True):
-            dims = facts(result).shape
-            if value.shape is not None and dims is not None and len(dims) == len(value.shape):
-                pairs = zip(dims, value.shape, strict=True)
-                value.shape = ir.Shape([new if isinstance(new, int) else old for new, old in pairs])
+    twin, _ = inferred_copy(model)
+    inferred = {value.name: facts(value).shape for node in twin.graph for value in node.outputs}
+    for value in (value for node in model.graph for value in node.outputs):
+        dims = inferred.get(value.name)
+        if value.shape is not None and dims is not None and len(dims) == len(value.shape):
+            pairs = zip(dims, value.shape, strict=True)
+            value.shape = ir.Shape([new if isinstance(new, int) else old for new, old in pairs])
 
 
 def _is_static(dim: int | ir.SymbolicDim) -> bool:
