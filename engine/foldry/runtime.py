@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-import onnxruntime as ort
+import onnxruntime
 
+ort = onnxruntime
 Session: TypeAlias = ort.InferenceSession
 RunOptions: TypeAlias = ort.RunOptions
 Feeds = Mapping[str, Any]

@@ -81,7 +81,7 @@ def _moved(node: ir.Node, arrays: list[Array]) -> Array:
         case "Expand", [data, extents]:
             return np.broadcast_to(data, np.broadcast_shapes(data.shape, tuple(extents))).copy()
         case "Range", [start, limit, step] if start.dtype.kind == "i" and step:
-            return np.arange(start.item(), limit.item(), step.item(), start.dtype)
+            return np.arange(start.item(), limit.item(), step.item(), dtype=start.dtype)
         case "Slice", [data, *_]:
             for axis, cut in cuts(node).items():
                 first, count = map(static, cut.resolve(data.shape[axis]))

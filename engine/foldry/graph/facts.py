@@ -58,7 +58,7 @@ def literal(value: ir.Value) -> ir.TensorProtocol:
 
 
 def _of_tensor(tensor: ir.TensorProtocol) -> Facts:
-    known = Facts(tensor.dtype, tensor.shape.numpy(), fixed=True)
+    known = Facts(tensor.dtype, tuple(tensor.shape.numpy()), fixed=True)
     if tensor.size <= MOST_ELEMENTS and tensor.dtype in (*INDEX_TYPES, ir.DataType.BOOL):
         known.array = tensor.numpy()
         known.elements = known.array.astype(np.int64).astype(object)

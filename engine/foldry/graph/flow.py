@@ -61,7 +61,6 @@ def _only_if(condition: object, found: Flow) -> Flow:
     return found
 
 
-@_traces(*ELEMENTWISE)
 def _broadcast(node: ir.Node, axis: int, positions: tuple[int, ...] | None = None) -> Flow:
     result = shape(node.outputs[0])
     found = {}
@@ -71,6 +70,9 @@ def _broadcast(node: ir.Node, axis: int, positions: tuple[int, ...] | None = Non
             if own >= 0 and (shape(value)[own] != 1 or result[axis] == 1):
                 found[position] = own
     return found
+
+
+_traces(*ELEMENTWISE)(_broadcast)
 
 
 @_traces("Expand")

@@ -55,7 +55,7 @@ class _Driver:
         self._near_misses: dict[ir.Node, dict[str, str]] = {}
         self._limit = restrictions.limit
         if self._limit is None:
-            graphs = [model.graph, *model.functions.values()]
+            graphs = [model.graph, *(f.graph for f in model.functions.values())]
             nodes = sum(1 for graph in graphs for _ in graph.all_nodes())
             self._limit = _REWRITES_PER_NODE * (nodes + 100)
         self._inferred: set[ir.Node] = set()

@@ -71,6 +71,7 @@ def _kernels() -> dict[tuple[str, str], list[tuple[int, int, set[str]]]]:
         if kernel.provider == "CPUExecutionProvider":
             constraints = kernel.type_constraints
             types = constraints.get("T") or [t for own in constraints.values() for t in own]
-            entry = (*kernel.version_range, set(types))
+            first, last = kernel.version_range
+            entry = first, last, set(types)
             found.setdefault((kernel.domain, kernel.op_name), []).append(entry)
     return found

@@ -118,8 +118,9 @@ class Inference:
         """Tell `new`, which replaces `old`, what was known about that."""
         known, own = facts(old), facts(new)
         for axis, dim in enumerate(known.shape or ()):
-            if isinstance(dim, Expr) and self.origins.get(dim.atom) == (old, axis):  # type: ignore[arg-type]
-                self.origins[next(variables(dim))] = new, axis
+            atom = dim.atom if isinstance(dim, Expr) else None
+            if isinstance(atom, Var) and self.origins.get(atom) == (old, axis):
+                self.origins[atom] = new, axis
         if new.producer() is None or known.shape is None:
             return
         dims: Dims = known.shape

@@ -1,5 +1,7 @@
 """Arithmetic on the sizes of tensors, dynamic ones included."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
@@ -35,7 +37,7 @@ def reshape_target(node: ir.Node, g: Builder) -> ir.Value:
     """Give a Reshape a constant target, in which 0 and -1 stand for the dynamic dimensions."""
     source, computed = operands(node)
     expect(not is_literal(computed))
-    target = sizes.constant_target(facts(source).shape, shape(node.outputs[0]))
+    target: list[Any] | None = sizes.constant_target(facts(source).shape, shape(node.outputs[0]))
     if target is None:
         before = shape(source)
         target = [
