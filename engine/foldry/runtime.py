@@ -36,6 +36,10 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
+def threads_for(requested: int | None) -> int:
+    return requested or available_cores()
+
+
 def open_session(
     model: Path | bytes, *, optimized: bool, threads: int = 1, profile: Path | None = None
 ) -> Session:

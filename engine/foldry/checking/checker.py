@@ -27,15 +27,18 @@ _RUNTIME_NOTE = "ONNX Runtime's own optimizations change what the original does:
 
 
 class Checker:
-    """Runs the unoptimized reference once, and compares any number of candidates with it."""
+    """Runs the unoptimized reference once, and compares any number of candidates with it.
+
+    The reference must not change while the checker is in use.
+    """
 
     def __init__(
         self, reference: ir.Model, samples: Sequence[Feeds], options: Options, scratch: Path
     ) -> None:
-        self._reference = reference.clone()
+        self._reference = reference
         self._stage = Stage(reference, scratch)
         self._bench, self._cases = establish(self._reference, samples, options, self._stage)
-        self._runnable, self._observed = self._bench.harness.apply(self._reference)
+        self._runnable, self._observed = self._bench.original, self._bench.observed
         tolerances = tolerances_for(self._runnable, self._observed, self._cases, options)
         self._differences = partial(
             differences, self._bench, cases=self._cases, tolerances=tolerances
@@ -67,7 +70,7 @@ class Checker:
                 needs_regions |= bool(difference.complaint)
                 max_error = max(max_error, difference.error)
         if needs_regions:
-            found = difference_in_regions(self._bench, self._runnable, runnable, self._cases)
+            found = difference_in_regions(self._bench, runnable, self._cases)
             if found.complaint:
                 return f"Checked region by region, {found.complaint}."
         self._max_error, self._needed_regions = max_error, needs_regions

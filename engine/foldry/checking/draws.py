@@ -8,7 +8,7 @@ import zlib
 
 import onnx_ir as ir
 
-from foldry.checking.graphs import all_nodes, inline, live_nodes
+from foldry.checking.graphs import inline, inlined_graph, live_nodes
 from foldry.checking.pairing import pair
 from foldry.graph.operators import is_random
 
@@ -22,9 +22,7 @@ class Draws:
     """Seeds for the random operators of one original, and for the same ones in its rewrites."""
 
     def __init__(self, original: ir.Model) -> None:
-        self._originals: list[ir.Node] = []
-        if any(map(is_random, all_nodes(original))):
-            self._originals = _random_nodes(inline(original.clone()))
+        self._originals = _random_nodes(inlined_graph(original))
 
     def __bool__(self) -> bool:
         return bool(self._originals)
@@ -34,7 +32,7 @@ class Draws:
         if not self:
             return model
         model = inline(model.clone())
-        for node, position in pair(self._originals, _random_nodes(model)).items():
+        for node, position in pair(self._originals, _random_nodes(model.graph)).items():
             if "seed" not in node.attributes:
                 number = seed(f"draw {position}")
                 node.attributes["seed"] = (
@@ -45,5 +43,6 @@ class Draws:
         return model
 
 
-def _random_nodes(model: ir.Model) -> list[ir.Node]:
-    return [node for node in live_nodes(model.graph) if not node.domain and is_random(node)]
+def _random_nodes(graph: ir.Graph) -> list[ir.Node]:
+    drawing = {node for node in graph.all_nodes() if not node.domain and is_random(node)}
+    return [node for node in live_nodes(graph) if node in drawing] if drawing else []

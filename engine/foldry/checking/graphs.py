@@ -45,6 +45,11 @@ def inline(model: ir.Model) -> ir.Model:
     return model
 
 
+def inlined_graph(model: ir.Model) -> ir.Graph:
+    """The main graph without calls of local functions, to read only: it may be the model's own."""
+    return (inline(model.clone()) if model.functions else model).graph
+
+
 def live_nodes(graph: ir.Graph) -> list[ir.Node]:
     """The nodes that outputs depend on, those of subgraphs included, in order."""
     needed: set[ir.Value | None] = set(graph.outputs)

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import onnx_ir as ir
 
@@ -44,16 +45,14 @@ class Bench:
     stage: Stage
     harness: Harness
     options: Options
+    original: ir.Model
+    """The original in its harness."""
+    observed: dict[str, str]
+    """Which of its outputs holds each result to compare."""
 
-    @contextmanager
-    def load(self, model: ir.Model, *, optimized: bool) -> Iterator[Runner]:
-        model, observed = self.harness.apply(model)
-        with self.stage.file(model) as path:
-            yield Runner(path, observed, optimized=optimized, threads=self.threads)
-
-    @property
-    def threads(self) -> int:
-        return self.options.threads or runtime.available_cores()
+    def load(self, path: Path, observed: dict[str, str], *, optimized: bool) -> Runner:
+        threads = runtime.threads_for(self.options.threads)
+        return Runner(path, observed, optimized=optimized, threads=threads)
 
 
 def establish(
@@ -63,9 +62,9 @@ def establish(
     generator = Generator(original, samples, options.shape)
     failure = None
     for harness in harnesses(original):
-        bench = Bench(stage, harness, options)
         try:
-            return bench, _cases(bench, original, samples, generator)
+            bench = Bench(stage, harness, options, *harness.apply(original))
+            return bench, _cases(bench, samples, generator)
         except (RejectedError, FoldryError) as error:
             failure = error
     if isinstance(failure, FoldryError):
@@ -94,22 +93,21 @@ def patience(original: ir.Model, stage: Stage) -> float:
     return 3 + stage.weight_bytes / 1e6 if loops else math.inf
 
 
-def _cases(
-    bench: Bench, original: ir.Model, samples: Sequence[Feeds], generator: Generator
-) -> list[Case]:
-    seconds = patience(original, bench.stage)
-    cases = _searched(bench, original, samples, generator, seconds)
-    return _replayed(bench, original, cases, seconds) if bench.harness.is_stateful else cases
+def _cases(bench: Bench, samples: Sequence[Feeds], generator: Generator) -> list[Case]:
+    seconds = patience(bench.original, bench.stage)
+    with bench.stage.file(bench.original) as path:
+        load = partial(bench.load, path, bench.observed, optimized=False)
+        cases = _searched(load(), samples, generator, seconds)
+        return _replayed(load, cases, seconds) if bench.harness.is_stateful else cases
 
 
 def _searched(
-    bench: Bench, original: ir.Model, samples: Sequence[Feeds], generator: Generator, seconds: float
+    runner: Runner, samples: Sequence[Feeds], generator: Generator, seconds: float
 ) -> list[Case]:
-    with bench.load(original, optimized=False) as runner:
-        cases = [run_given(runner, feeds, number) for number, feeds in enumerate(samples, 1)]
-        search = Search(generator, lambda feeds: runner.run(feeds, seconds))
-        for number, (feeds, expected, took) in enumerate(search.samples(), 1):
-            cases.append(Case(f"generated sample {number}", feeds, expected, took))
+    cases = [run_given(runner, feeds, number) for number, feeds in enumerate(samples, 1)]
+    search = Search(generator, lambda feeds: runner.run(feeds, seconds))
+    for number, (feeds, expected, took) in enumerate(search.samples(), 1):
+        cases.append(Case(f"generated sample {number}", feeds, expected, took))
     if not cases:
         raise FoldryError(
             "cannot-comply",
@@ -120,18 +118,17 @@ def _searched(
     return cases
 
 
-def _replayed(bench: Bench, original: ir.Model, cases: list[Case], seconds: float) -> list[Case]:
+def _replayed(load: Callable[[], Runner], cases: list[Case], seconds: float) -> list[Case]:
     """The search used up random numbers that a candidate will not: start afresh, as it will."""
-    replayed = []
-    with bench.load(original, optimized=False) as runner:
-        for case in cases:
-            try:
-                limit = math.inf if case.given else seconds
-                replayed.append(_run(runner, case.title, case.feeds, limit, given=case.given))
-            except RejectedError:
-                if len(cases) == 1:
-                    raise
-                return _replayed(bench, original, [c for c in cases if c is not case], seconds)
+    runner, replayed = load(), []
+    for case in cases:
+        try:
+            limit = math.inf if case.given else seconds
+            replayed.append(_run(runner, case.title, case.feeds, limit, given=case.given))
+        except RejectedError:
+            if len(cases) == 1:
+                raise
+            return _replayed(load, [other for other in cases if other is not case], seconds)
     return replayed
 
 

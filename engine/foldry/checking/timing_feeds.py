@@ -6,12 +6,11 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from foldry.checking.draws import Draws
-from foldry.checking.harness import Harness
+from foldry import runtime
 from foldry.checking.inputs.generator import Generator
 from foldry.checking.inputs.search import Search
-from foldry.checking.reference import Bench, patience, run_given
-from foldry.checking.running import RejectedError
+from foldry.checking.reference import patience, run_given
+from foldry.checking.running import RejectedError, Runner
 from foldry.checking.staging import Stage
 from foldry.runtime import Feeds
 from foldry_schemas.options import Options
@@ -23,13 +22,15 @@ def timing_feeds(
     """The user's first sample, else generated inputs, else None; and a note for the report."""
     generator = Generator(model, samples, options.shape)
     with closing(Stage(model, scratch)) as stage:
-        bench, seconds = Bench(stage, Harness(Draws(model)), options), patience(model, stage)
+        seconds, threads = patience(model, stage), runtime.threads_for(options.threads)
         try:
-            with bench.load(model, optimized=True) as runner:
-                if samples:
-                    return run_given(runner, samples[0], 1).feeds, None
-                search = Search(generator, lambda feeds: runner.run(feeds, seconds))
-                feeds = search.typical()
+            with stage.file(model) as path:
+                outputs = {str(value.name): str(value.name) for value in model.graph.outputs}
+                runner = Runner(path, outputs, optimized=True, threads=threads)
+            if samples:
+                return run_given(runner, samples[0], 1).feeds, None
+            search = Search(generator, lambda feeds: runner.run(feeds, seconds))
+            feeds = search.typical()
         except RejectedError as error:
             return None, f"Not timed, because ONNX Runtime does not load the original: {error}."
     if feeds is None:

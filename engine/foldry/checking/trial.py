@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.checking.compare import Difference, compare
-from foldry.checking.graphs import inline
+from foldry.checking.graphs import inlined_graph
 from foldry.checking.reference import Bench, Case
 from foldry.checking.regions import Regions
 from foldry.checking.running import RejectedError, Runner
@@ -22,7 +22,7 @@ def tolerances_for(
     model: ir.Model, observed: Mapping[str, str], cases: Sequence[Case], options: Options
 ) -> Tolerances:
     """The tolerance of each result of the original, by its label."""
-    coarsest = coarsest_on_the_way((inline(model.clone()) if model.functions else model).graph)
+    coarsest = coarsest_on_the_way(inlined_graph(model))
     return {
         label: tolerance_for(
             [case.expected[label] for case in cases],
@@ -45,7 +45,7 @@ def differences(
 ) -> Iterator[Difference]:
     """One difference for each case, worked out only when it is asked for."""
     try:
-        runner = Runner(path, observed, optimized=optimized, threads=bench.threads)
+        runner = bench.load(path, observed, optimized=optimized)
     except RejectedError as error:
         yield from [Difference(f"the model does not load: {error}")] * len(cases)
         return
@@ -53,20 +53,18 @@ def differences(
         yield _difference(runner, case, tolerances)
 
 
-def difference_in_regions(
-    bench: Bench, original: ir.Model, candidate: ir.Model, cases: Iterable[Case]
-) -> Difference:
-    """Hold each rewritten region to the tolerance. Both models must already be harnessed.
+def difference_in_regions(bench: Bench, candidate: ir.Model, cases: Iterable[Case]) -> Difference:
+    """Hold each rewritten region to the tolerance. The candidate must be in its harness.
 
     The original's intermediate values are many, so only those of one case are kept at a time.
     """
-    regions, worst = Regions(original, candidate), Difference()
+    regions, worst = Regions(bench.original, candidate), Difference()
     runners: list[Runner] = []
     if not regions.exits:
         return worst
     try:
         with bench.stage.file(regions.original) as path:
-            truth = Runner(path, regions.borders, optimized=False, threads=bench.threads)
+            truth = bench.load(path, regions.borders, optimized=False)
         for case in cases:
             values = truth.run(case.feeds, case.patience)
             if not all(isinstance(value, np.ndarray) for value in values.values()):
@@ -74,8 +72,7 @@ def difference_in_regions(
             if not runners:
                 with bench.stage.file(regions.model(values)) as path:
                     runners = [
-                        Runner(path, regions.exits, optimized=on, threads=bench.threads)
-                        for on in (False, True)
+                        bench.load(path, regions.exits, optimized=on) for on in (False, True)
                     ]
             expected = {label: values[name] for label, name in regions.exits.items()}
             part = replace(case, feeds={**case.feeds, **regions.feeds(values)}, expected=expected)

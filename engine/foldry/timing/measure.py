@@ -23,7 +23,7 @@ _BEYOND_DOUBT = 1.25
 def measure(
     before: ir.Model, after: ir.Model, feeds: Feeds, options: Options, scratch: Path
 ) -> Timing:
-    threads, draws = options.threads or runtime.available_cores(), Draws(before)
+    threads, draws = runtime.threads_for(options.threads), Draws(before)
     scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="time-", dir=scratch) as folder:
         paths = [Path(folder, name) for name in ("before.onnx", "after.onnx")]

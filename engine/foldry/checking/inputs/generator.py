@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import onnx_ir as ir
 
-from foldry.checking.graphs import inline
+from foldry.checking.graphs import inlined_graph
 from foldry.checking.inputs.footing import Footing, element_count
 from foldry.checking.inputs.layout import Layout, Shapes, describe
 from foldry.checking.inputs.roles import role_of
@@ -28,7 +28,7 @@ class Generator:
         self, model: ir.Model, samples: Sequence[Feeds], requested: Mapping[str, Sequence[int]]
     ) -> None:
         check_shapes(model.graph, requested)
-        graph = inline(model.clone()).graph if model.functions else model.graph
+        graph = inlined_graph(model)
         self.samples = samples
         self.requested: Shapes = {name: tuple(sizes) for name, sizes in requested.items()}
         self.seen: list[Shapes] = [
