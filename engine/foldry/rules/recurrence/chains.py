@@ -6,24 +6,29 @@ from contextlib import suppress
 
 import onnx_ir as ir
 
-from foldry.graph.facts import NotKnown
+from foldry.graph.facts import NotKnown, operands
 from foldry.graph.operators import RESHAPES
-from foldry.rewriting import NearMiss, NoMatch, expect
+from foldry.rewriting import NearMiss, NoMatch, expect, made_by
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.first_step import folded_state
 from foldry.rules.recurrence.frames import frame_of
-from foldry.rules.recurrence.reading import (
+from foldry.rules.recurrence.matrices import (
     ARITHMETIC,
     GATING,
+    OPERATORS,
     PRODUCTS,
     SQUASHING,
-    Reader,
+    is_projected,
 )
-from foldry.rules.recurrence.steps import optional_step, step_at
+from foldry.rules.recurrence.reading import Reader
+from foldry.rules.recurrence.steps import Step, optional_step, step_at
 from foldry.weights import Array
 
-_WITHIN_STEP = ARITHMETIC | GATING | SQUASHING | PRODUCTS | RESHAPES | {"Concat", "Slice", "Split"}
+_ACTIVATING = SQUASHING | OPERATORS
+_WITHIN_STEP = (
+    ARITHMETIC | GATING | _ACTIVATING | PRODUCTS | RESHAPES | {"Concat", "Slice", "Split", "Where"}
+)
 _MOST_VISITS = 256
 
 
@@ -35,16 +40,16 @@ def _downstream(state: ir.Value, graph: ir.Graph | None) -> Iterator[ir.Value]:
         for node in value.consumers():
             if node.graph is not graph or node.domain or node.op_type not in _WITHIN_STEP:
                 continue
-            depth = products + (node.op_type in PRODUCTS)
+            depth = products + (node.op_type in PRODUCTS | OPERATORS)
             # Only a reset gate puts a second product in a step, and it comes before the candidate.
             if depth > 2 or (squashed and depth > products):
                 continue
-            after = squashed or node.op_type in SQUASHING
+            after = squashed or node.op_type in _ACTIVATING
             for result in node.outputs:
                 if (result, after) not in seen:
                     seen.add((result, after))
                     pending.append((result, after, depth))
-                    if after and node.op_type in ARITHMETIC | SQUASHING:
+                    if after and node.op_type in ARITHMETIC | _ACTIVATING | {"Where"}:
                         yield result
 
 
@@ -57,7 +62,8 @@ def _cells_after(
             yield cell_of(reader, step, state, frame_of)
         except NearMiss as miss:
             # Sums under a Relu are everywhere; only gates make a look-alike worth reporting.
-            if len(frozenset().union(*p.by_gates(reader.expand(value)))) > 1:
+            gated = any(len(monomial.gates) > 1 for monomial in reader.expand(value))
+            if gated and is_projected(value):
                 reasons.append(miss)
         except (NoMatch, NotKnown):
             continue
@@ -117,3 +123,16 @@ def folded_start(reader: Reader, cell: Cell) -> tuple[Cell, Array] | None:
         expect(whole_source(first.step.carried) or not p.sources(first.step.carried))
         return first, folded_state(first, cell)
     return None
+
+
+def nodes_of(step: Step) -> set[ir.Node]:
+    """The nodes between what a step reads and its result."""
+    read = p.sources(*step.gates, step.carried, step.reset_part)
+    found: set[ir.Node] = set()
+    pending = [step.result]
+    while pending:
+        node = made_by(value := pending.pop(), *_WITHIN_STEP)
+        if node is not None and node not in found and value not in read:
+            found.add(node)
+            pending += operands(node)
+    return found

@@ -10,7 +10,13 @@ from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.collecting import accumulated, scan_output
 from foldry.rules.recurrence.iterations import Carried, Iterations, of_loop, of_scan
 from foldry.rules.recurrence.lifting import Lifter
-from foldry.rules.recurrence.reading import PRODUCTS, SQUASHING, Reader, core
+from foldry.rules.recurrence.matrices import (
+    OPERATORS,
+    PRODUCTS,
+    SQUASHING,
+    core,
+)
+from foldry.rules.recurrence.reading import Reader
 from foldry.rules.recurrence.steps import step_at
 from foldry.rules.recurrence.writing import recur
 
@@ -20,7 +26,7 @@ def loop_of_cells(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """A Loop or Scan over the steps of GRU, LSTM or RNN cells becomes one operator for each."""
     body: ir.Graph = param(node, "body")
     kinds = {inner.op_type for inner in body}
-    expect(kinds & SQUASHING and kinds & PRODUCTS)
+    expect(kinds & OPERATORS or (kinds & SQUASHING and kinds & PRODUCTS))
     require(is_pure(node), "the loop draws random numbers or has operators that are not known")
     try:
         return _replace(

@@ -7,7 +7,6 @@ arithmetic read. A cell's inputs and states are such values, so a step is read w
 import numpy as np
 import onnx_ir as ir
 
-from foldry.algebra import Int
 from foldry.graph.facts import (
     NotKnown,
     axis_of,
@@ -16,71 +15,31 @@ from foldry.graph.facts import (
     operands,
     optional_operand,
     param,
-    product,
     rank,
     scalar,
     shape,
     static,
 )
-from foldry.graph.operators import RESHAPES
 from foldry.graph.parameters import cuts
 from foldry.rewriting import NoMatch, expect, made_by
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.deferred import stored
-from foldry.rules.recurrence.polynomial import ONE, Activation, Gate, Polynomial, Term
+from foldry.rules.recurrence.matrices import (
+    ARITHMETIC,
+    GATING,
+    OPERATORS,
+    PRODUCTS,
+    SQUASHING,
+    core,
+    is_boundary,
+    opaque,
+    rows,
+    width,
+)
+from foldry.rules.recurrence.polynomial import ONE, Activation, Gate, Polynomial
+from foldry.rules.recurrence.single_steps import single_step
 
-GATING = frozenset({"HardSigmoid", "Sigmoid"})
-SQUASHING = frozenset({"Relu", "Tanh"})
-PRODUCTS = frozenset({"Gemm", "MatMul"})
-ARITHMETIC = frozenset({"Add", "Div", "Mul", "Neg", "Sub", "Sum"})
 _DEEPEST = 32
-
-
-def rows(value: ir.Value) -> Int:
-    return product(shape(value)[:-1])
-
-
-def width(value: ir.Value) -> int:
-    expect(rank(value))
-    return static(shape(value)[-1])
-
-
-def core(value: ir.Value) -> ir.Value:
-    """The value before any reshapes that leave it the same matrix."""
-    while node := made_by(value, *RESHAPES):
-        inner = operand(node, 0)
-        try:
-            expect((rows(inner), width(inner)) == (rows(value), width(value)))
-        except (NoMatch, NotKnown):
-            break
-        value = inner
-    return value
-
-
-def _is_projected(value: ir.Value) -> bool:
-    for node, position in value.uses():
-        if node.op_type in PRODUCTS and position == 0:
-            return True
-        passes_on = node.op_type in RESHAPES and position == 0
-        # A Concat that collects many steps is no part of one.
-        joins = node.op_type == "Concat" and shape(node.outputs[0])[:-1] == shape(value)[:-1]
-        if (passes_on or joins) and _is_projected(node.outputs[0]):
-            return True
-    return False
-
-
-def _is_boundary(value: ir.Value) -> bool:
-    return any(use.node.op_type in SQUASHING for use in value.uses()) or _is_projected(value)
-
-
-def _opaque(value: ir.Value) -> Polynomial:
-    if not is_constant(value):
-        return p.of_term(Term(core(value), span=range(width(value))))
-    number = scalar(value)
-    if number is not None and np.isfinite(number):
-        return p.of_term(ONE, number)
-    expect(rank(value))
-    return p.of_term(Term(matrix=stored(value)))
 
 
 class Reader:
@@ -99,19 +58,18 @@ class Reader:
                 expect(self._depth < _DEEPEST and not is_constant(value))
                 self._known[value] = self._computed(value)
             except (NoMatch, NotKnown):
-                self._known[value] = _opaque(value)
+                self._known[value] = opaque(value)
             finally:
                 self._depth -= 1
         return self._known[value]
 
     def _operand(self, value: ir.Value, result: ir.Value) -> Polynomial:
         """An operand of arithmetic. Only constants may broadcast, and only whole rows."""
-        if is_constant(value) and product(shape(value)) == 1 and width(result) > 1:
-            expect(np.isfinite(scalar(value)))
-            return _opaque(value)
-        if not (is_constant(value) and scalar(value) is not None):
-            expect(width(value) == width(result) and rows(value) in (1, rows(result)))
-        return _opaque(value) if _is_boundary(core(value)) else self.expand(value)
+        number = scalar(value)
+        if number is None or not np.isfinite(number):
+            expect(width(value) == width(result))
+        expect(rows(value) in (1, rows(result)))
+        return opaque(value) if is_boundary(core(value)) else self.expand(value)
 
     def _computed(self, value: ir.Value) -> Polynomial:
         node = value.producer()
@@ -119,6 +77,10 @@ class Reader:
             raise NoMatch
         if node.op_type in ARITHMETIC:
             return _arithmetic(node.op_type, [self._operand(v, value) for v in operands(node)])
+        if node.op_type == "Where":
+            return _either(*(self._operand(v, value) for v in operands(node)[1:]))
+        if node.op_type in OPERATORS:
+            return self._operator(node, value)
         if node.op_type in PRODUCTS:
             return self._product(node)
         if node.op_type in GATING | SQUASHING:
@@ -129,7 +91,17 @@ class Reader:
             return p.of_gate(gate)
         span = _span(node, value)
         whole = operand(node, 0)
-        return p.columns(_opaque(whole) if _is_boundary(core(whole)) else self.expand(whole), span)
+        return p.columns(opaque(whole) if is_boundary(core(whole)) else self.expand(whole), span)
+
+    def _operator(self, node: ir.Node, value: ir.Value) -> Polynomial:
+        state, memory = single_step(node)
+        for memory_value in node.outputs[2:]:
+            if value is memory_value:
+                return memory
+            self.origins |= {
+                gate: memory_value for gate in state[0].gates if gate.argument == memory
+            }
+        return state
 
     def _product(self, node: ir.Node) -> Polynomial:
         left, right = operand(node, 0), operand(node, 1)
@@ -140,9 +112,9 @@ class Reader:
             parts, start = [], 0
             for part in operands(joined):
                 span = range(start, start := start + width(part))
-                parts.append(p.projected(_opaque(part), matrix.rows(span), len(span)))
+                parts.append(p.projected(opaque(part), matrix.rows(span), len(span)))
         else:
-            parts = [p.projected(_opaque(left), matrix, width(left))]
+            parts = [p.projected(opaque(left), matrix, width(left))]
         result = p.scaled(p.total(*parts), param(node, "alpha", 1.0))
         if (addend := optional_operand(node, 2)) is None:
             return result
@@ -162,6 +134,12 @@ def _arithmetic(op_type: str, given: list[Polynomial]) -> Polynomial:
             return p.scaled(left, 1 / divisor.coefficient)
     expect(op_type in ("Add", "Sum"))
     return p.total(*given)
+
+
+def _either(one: Polynomial, other: Polynomial) -> Polynomial:
+    """A choice between two spellings of one polynomial, as a linear interpolation makes."""
+    expect(not any(monomial.coefficient for monomial in p.total(one, p.scaled(other, -1))))
+    return p.total(one, p.scaled(other, 0))
 
 
 def _span(node: ir.Node, value: ir.Value) -> range:

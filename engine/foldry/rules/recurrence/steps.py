@@ -8,10 +8,16 @@ import onnx_ir as ir
 from foldry.graph.facts import NotKnown
 from foldry.rewriting import NearMiss, NoMatch, expect, require
 from foldry.rules.recurrence import polynomial as p
+from foldry.rules.recurrence.matrices import (
+    GATING,
+    SQUASHING,
+    core,
+    width,
+)
 from foldry.rules.recurrence.polynomial import NO_GATES, ONE, Activation, Gate, Polynomial
-from foldry.rules.recurrence.reading import GATING, SQUASHING, Reader, core, width
+from foldry.rules.recurrence.reading import Reader
 
-_UNIT = p.of_term(ONE)
+_UNIT, _ZERO = p.of_term(ONE), p.of_term(ONE, 0)
 _NOT_LINEAR = "a gate is not an activation of a linear function of the input and the state"
 
 
@@ -42,7 +48,7 @@ def step_at(reader: Reader, value: ir.Value) -> Step:
         expect(groups == {gates: _UNIT} and p.is_linear(candidate.argument))
         return Step("RNN", (candidate.activation,), value, (candidate.argument,))
     [gate] = gates - {candidate}
-    if groups == {gates: _UNIT}:
+    if groups == {gates: _UNIT} and any(len(m.gates) == 2 for m in candidate.argument):
         return _lstm(reader, value, gate, candidate)
     return _gru(reader, value, gate, candidate)
 
@@ -66,7 +72,6 @@ def _common_activation(*gates: Gate) -> Activation:
 def _lstm(reader: Reader, value: ir.Value, output: Gate, squashed: Gate) -> Step:
     """h = o * tanh(c), where c = f * memory + i * tanh(...)."""
     groups = p.by_gates(squashed.argument)
-    expect(any(groups))
     reason = "the memory is not forget * memory + input * candidate"
     require(sorted(map(len, groups)) == [1, 2], reason)
     kept, written = sorted(groups, key=len)
@@ -89,9 +94,10 @@ def _gru(reader: Reader, value: ir.Value, update: Gate, candidate: Gate) -> Step
     """h = (1 - z) * tanh(...) + z * state, or with the roles of z and 1 - z swapped."""
     z, n, polynomial = p.of_gate(update), p.of_gate(candidate), reader.expand(value)
     groups = p.by_gates(polynomial)
-    expect(frozenset([update, candidate]) in groups and frozenset([update]) in groups)
+    expect(frozenset([update, candidate]) in groups)
     swapped = groups[frozenset([update, candidate])] == _UNIT
-    state = p.scaled(groups[frozenset([update])], -1 if swapped else 1)
+    # Adding a state of zeros leaves no trace once it is folded.
+    state = p.scaled(groups.get(frozenset([update]), _ZERO), -1 if swapped else 1)
     rest = p.total(_UNIT, p.scaled(z, -1))
     kept, replaced = (rest, z) if swapped else (z, rest)
     difference = p.total(p.times(kept, state), p.times(replaced, n), p.scaled(polynomial, -1))
@@ -137,4 +143,5 @@ def _candidate(
                 expect(reset.activation.name in GATING)
                 inner = p.scaled(p.projected(state, matrix, size), monomial.coefficient)
                 return reset, tuple(m for m in outer if m != monomial), inner, False
+    expect(p.sources(state))
     raise NearMiss("no reset gate acts on the state in the candidate")

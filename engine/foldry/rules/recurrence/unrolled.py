@@ -7,7 +7,7 @@ from foldry.graph.operators import captures
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, made_by, require, rule
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.cell import Cell, coefficients, dims_of, whole_source
-from foldry.rules.recurrence.chains import chain_from, folded_start
+from foldry.rules.recurrence.chains import chain_from, folded_start, nodes_of
 from foldry.rules.recurrence.frames import (
     Frame,
     frame_of,
@@ -16,23 +16,27 @@ from foldry.rules.recurrence.frames import (
     time_major,
     unreshaped,
 )
-from foldry.rules.recurrence.reading import (
+from foldry.rules.recurrence.matrices import (
+    GATING,
+    OPERATORS,
     PRODUCTS,
-    Reader,
+    SQUASHING,
     core,
     rows,
     width,
 )
+from foldry.rules.recurrence.reading import Reader
+from foldry.rules.recurrence.single_steps import INITIAL_STATE
 from foldry.rules.recurrence.steps import Step
 from foldry.rules.recurrence.writing import recur
 from foldry.weights import Array
 
 
-@rule("recurrence.unrolled", on=PRODUCTS)
+@rule("recurrence.unrolled", on=PRODUCTS | OPERATORS)
 def unrolled(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """A chain of GRU, LSTM or RNN steps with the same weights becomes one operator."""
     expect(is_constant(operand(node, 1)))
-    left = core(operand(node, 0))
+    left = core(operand(node, INITIAL_STATE if node.op_type in OPERATORS else 0))
     joined = made_by(left, "Concat")
     reader, refusal = Reader(), NoMatch()
     for state in map(core, operands(joined)[:4]) if joined else [left]:
@@ -50,7 +54,15 @@ def _replace(g: Builder, reader: Reader, chain: list[Cell]) -> dict[ir.Value, ir
     start = folded_start(reader, cell)
     chain = _independent([start[0], *chain] if start else chain)
     first, last = chain[0].step, chain[-1].step
-    _require_memories_private(chain)
+    needed, states = _read_elsewhere(chain), [other.step.result for other in chain]
+    require(
+        needed.isdisjoint(other.step.memory for other in chain[:-1]),
+        "the memory of every step is needed, and LSTM gives only the last",
+    )
+    require(
+        not any(made_by(value, *GATING, *SQUASHING) for value in needed - {*states}),
+        "a gate is needed elsewhere",
+    )
     require(
         all(rows(other.step.result) == rows(last.result) for other in chain),
         "the batch size changes from step to step",
@@ -64,8 +76,11 @@ def _replace(g: Builder, reader: Reader, chain: list[Cell]) -> dict[ir.Value, ir
     inputs = [_stacked(g, column) for column in columns]
     results = recur(g, cell, len(chain), inputs, [value for value in initial if value])
     finals = dict(zip((last.result, last.memory), results.finals, strict=False))
-    for position, other in enumerate(chain[:-1]):
-        finals[other.step.result] = g.op("Gather", results.steps, position, axis=0)
+    # Where earlier steps are needed, the last is taken with them, so that they stay together.
+    if needed - {last.result, last.memory}:
+        finals |= {
+            state: g.op("Gather", results.steps, t, axis=0) for t, state in enumerate(states)
+        }
     return {old: g.reshape(new, shape(old)) for old, new in finals.items() if old is not None}
 
 
@@ -85,14 +100,16 @@ def _independent(chain: list[Cell]) -> list[Cell]:
     return chain
 
 
-def _require_memories_private(chain: list[Cell]) -> None:
-    for cell in chain[:-1]:
-        if (memory := cell.step.memory) is not None:
-            readers = [node for node in memory.consumers() if node.op_type != "Shape"]
-            require(
-                len(readers) <= 2 and not memory.is_graph_output(),
-                "the memory of every step is needed, and LSTM gives only the last",
-            )
+def _read_elsewhere(chain: list[Cell]) -> set[ir.Value]:
+    """The values of the steps that anything but the steps needs."""
+    inside = {node for cell in chain for node in nodes_of(cell.step)}
+    return {
+        core(value)
+        for node in inside
+        for value in node.outputs
+        if value.is_graph_output()
+        or any(user not in inside and user.op_type != "Shape" for user in value.consumers())
+    }
 
 
 def _batched(g: Builder, state: Array, step: Step) -> ir.Value:
@@ -122,7 +139,7 @@ def collected_steps(node: ir.Node, g: Builder) -> ir.Value:
     source = unreshaped(frames[0].sequence)
     if trimming := made_by(source, "Slice"):
         source = unreshaped(operand(trimming, 0))
-    expect(len(parts) > 1 and made_by(source, "GRU", "LSTM", "RNN"))
+    expect(len(parts) > 1 and made_by(source, *OPERATORS))
     if (run := run_of(g, frames)) is None:
         raise NoMatch
     dims, axis = shape(parts[0]), axis_of(node, rank(parts[0]))

@@ -11,7 +11,9 @@ from foldry.algebra import Int, at_most, floordiv
 from foldry.graph.facts import NotKnown, splat
 from foldry.rewriting import Builder, require
 from foldry.rules.recurrence.cell import Cell, dims_of
-from foldry.rules.recurrence.reading import rows
+from foldry.rules.recurrence.matrices import (
+    rows,
+)
 
 
 class Results(NamedTuple):
