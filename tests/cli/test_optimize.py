@@ -1,11 +1,15 @@
+import os
+import pty
 import re
 import socket
+import subprocess
+from contextlib import suppress
 
 import pytest
 
 from foldry_schemas.report import Report
 from tests.models import assert_is_optimized_layer
-from tests.service import eventually, foldry, press_ctrl_c, started
+from tests.service import FOLDRY, environment, eventually, foldry, press_ctrl_c, started
 
 
 def imported(done):
@@ -33,6 +37,20 @@ def test_a_local_job_writes_result_report_and_summary_without_the_service(files,
     assert re.search(r"Nodes +3 -> 1", done.stdout)
     assert "onnxruntime" in imported(done)
     assert not imported(done) & {"foldry_app", "foldry_store", "foldry_workers", "httpx", "rich"}
+
+
+def test_progress_shows_on_a_terminal_and_stays_out_of_the_summary(files, tmp_path):
+    screen, terminal = pty.openpty()
+    words = [FOLDRY, "optimize", files.model, "-o", tmp_path / "out.onnx", "--no-benchmark"]
+    env, shown = environment(TERM="xterm"), b""
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, stderr=terminal) as process:
+        os.close(terminal)
+        with suppress(OSError):  # How Linux says that the other end is closed.
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert process.stdout.read().startswith(b"Wrote")
+    assert b"Checking" in shown
 
 
 def test_a_server_gives_the_same_files_as_a_local_job(server, files, tmp_path):

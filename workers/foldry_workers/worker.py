@@ -75,8 +75,10 @@ class Worker:
             return child.run_in_child(task, on_progress, self._limits, partial(self._wants, claim))
         except ServiceError as error:
             return Problem.explaining(error)
-        except OSError as error:
-            _log.exception("Job %s could not be started", claim.job.id)
+        except child.StoppedError:
+            raise
+        except Exception as error:  # Or the job would stay `running` for ever.
+            _log.exception("Job %s could not be run", claim.job.id)
             return Problem.explaining(child.explain_unexpected(error))
 
     def _wants(self, claim: Record) -> bool:
