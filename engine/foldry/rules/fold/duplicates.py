@@ -15,6 +15,8 @@ _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 @rule("fold.duplicate-weight")
 def duplicate_weight(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """Store equal constants once."""
+    # In training, ONNX Runtime updates the statistics in place.
+    expect(node.op_type != "BatchNormalization" or len(node.outputs) == 1)
     unseen = [v for v in operands(node) if is_literal(v) and not v.is_graph_output()]
     twins = {value: twin for value in unseen if (twin := g.first_equal(value)) is not value}
     expect(twins)

@@ -74,3 +74,11 @@ def test_layer_norm_in_training_or_by_name(options):
 def test_layer_norm_stays_for_inference(options):
     # Spelled out, it is slower.
     assert rewritten(layer_norm(), **options).ops == ["LayerNormalization"]
+
+
+def test_statistics_in_training_are_not_merged_with_equal_weights():
+    text = """g (float[8, 3] x) => (float[8, 3] y) {
+        y, m, v = BatchNormalization<training_mode = 1>(x, scale, bias, mean, var)
+    }"""
+    model = parse(text, scale=np.ones(3), bias=np.zeros(3), mean=np.zeros(3), var=np.ones(3))
+    assert len(rewritten(model).model.graph.initializer) == 4
