@@ -7,8 +7,8 @@ import onnx
 import onnx_ir as ir
 
 from foldry.graph.facts import dtype, facts
-from foldry.graph.operators import signature_of
-from foldry.rewriting import Builder, NoMatch, expect
+from foldry.graph.operators import is_random, signature_of
+from foldry.rewriting import Builder, NoMatch, expect, require
 from foldry.rewriting.inline import inline
 
 
@@ -16,6 +16,7 @@ def by_definition(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """The operator's body, which may be written for another opset than the model's."""
     if (known := signature_of(node)) is None:
         raise NoMatch
+    require(not is_random(node), "its definition would draw other random numbers")
     schema: Any = known.schema  # Its stubs lack the function bodies.
     contextual = schema.context_dependent_function_opset_versions
     expect(versions := [*schema.function_opset_versions, *contextual])

@@ -124,6 +124,7 @@ def test_an_allowed_operator_is_left_alone():
     ("dtype", "call", "message"),
     [
         ("float", "Sin(x)", r"Sin \(1, as at 'y'\): it has no definition"),
+        ("float", "Bernoulli(x)", "Bernoulli .* other random numbers"),
         # Sub and Neg are spelled in each other.
         ("float", "Sub(x, z)", "Sub .* it needs Neg"),
         # The reciprocal of an integer would be truncated.
