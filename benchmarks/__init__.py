@@ -1,0 +1,1 @@
+"""Foldry beside its peers: speed of the results, cost of getting them, and scaling."""

@@ -1,0 +1,1 @@
+"""Exports the corpus. Runs in the peers' environment, which has PyTorch."""

@@ -1,0 +1,76 @@
+"""`python -m benchmarks.exporting NAME MODEL.onnx SAMPLE.npz` exports one model of the corpus."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForImageClassification,
+    AutoModelForSequenceClassification,
+)
+
+from benchmarks.exporting.exporters import with_dynamo, with_torchscript
+from benchmarks.exporting.modules import HandWrittenGru, MainResult, MeanPooled
+from benchmarks.exporting.samples import SAMPLES, Sample
+
+RERANKER = (AutoModelForSequenceClassification, "cross-encoder/ms-marco-MiniLM-L6-v2")
+CHECKPOINTS: dict[str, tuple[Any, str]] = {
+    "pooled_embedder": (AutoModel, "sentence-transformers/all-MiniLM-L6-v2"),
+    "reranker": RERANKER,
+    "reranker_dynamo": RERANKER,
+    "sentiment": (
+        AutoModelForSequenceClassification,
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    ),
+    "gpt2": (AutoModelForCausalLM, "distilbert/distilgpt2"),
+    "resnet": (AutoModelForImageClassification, "microsoft/resnet-50"),
+    "vit": (AutoModelForImageClassification, "google/vit-base-patch16-224"),
+    "whisper": (AutoModel, "openai/whisper-tiny"),
+}
+PUBLISHED_AS_ONNX = {
+    "embedder": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "voice": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+def checkpoint(name: str) -> Any:
+    loader, repository = CHECKPOINTS[name]
+    model = loader.from_pretrained(repository)
+    model.config.use_cache = False
+    return model
+
+
+def module_for(name: str, sample: Sample) -> torch.nn.Module:
+    match name:
+        case "gru_unrolled":
+            torch.manual_seed(0)
+            return HandWrittenGru(features=40, units=64)
+        case "gru_loop":
+            return torch.jit.script(module_for("gru_unrolled", sample))
+        case "pooled_embedder":
+            return MeanPooled(checkpoint(name))
+        case "whisper":
+            return MainResult(checkpoint(name).get_encoder(), sample)
+        case _:
+            return MainResult(checkpoint(name), sample)
+
+
+def export(name: str, model_path: Path, sample_path: Path) -> None:
+    sample = SAMPLES[name]
+    if name in PUBLISHED_AS_ONNX:
+        shutil.copyfile(hf_hub_download(*PUBLISHED_AS_ONNX[name]), model_path)
+    else:
+        exporter = with_dynamo if name == "reranker_dynamo" else with_torchscript
+        exporter(module_for(name, sample), sample, model_path)
+    # Written last: a sample marks its model as complete.
+    np.savez(sample_path, allow_pickle=False, **sample)
+
+
+if __name__ == "__main__":
+    export(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
