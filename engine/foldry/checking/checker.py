@@ -19,8 +19,6 @@ from foldry.runtime import Feeds
 from foldry_schemas.options import Options
 from foldry_schemas.report import Check
 
-_PLAINLY_WRONG = 1000
-"""A miss of this many tolerances is never put down to rounding."""
 _SPREAD_OF_ROUNDING = 10
 """How much further off than the jittered original a candidate may be, to be checked in regions."""
 _RUNTIME_NOTE = "ONNX Runtime's own optimizations change what the original does:"
@@ -148,7 +146,7 @@ class Checker:
     def _may_be_rounding(self, difference: Difference) -> bool:
         """Whether rounding alone takes the original about as far out of tolerance."""
         return (
-            difference.excess < _PLAINLY_WRONG
+            math.isfinite(difference.excess)
             and difference.excess <= _SPREAD_OF_ROUNDING * self._own_excess
         )
 
