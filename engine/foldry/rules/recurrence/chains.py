@@ -7,8 +7,9 @@ from contextlib import suppress
 import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, operands
-from foldry.graph.operators import RESHAPES
+from foldry.graph.operators import ELEMENTWISE, RESHAPES
 from foldry.rewriting import NearMiss, NoMatch, expect, made_by
+from foldry.rewriting.edit import is_read
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.first_step import folded_state
@@ -46,7 +47,7 @@ def _downstream(state: ir.Value, graph: ir.Graph | None) -> Iterator[ir.Value]:
                 continue
             after = squashed or node.op_type in _ACTIVATING
             for result in node.outputs:
-                if (result, after) not in seen:
+                if (result, after) not in seen and is_read(result):
                     seen.add((result, after))
                     pending.append((result, after, depth))
                     if after and node.op_type in ARITHMETIC | _ACTIVATING | {"Where"}:
@@ -57,6 +58,8 @@ def _cells_after(
     reader: Reader, state: ir.Value, graph: ir.Graph | None, reasons: list[NearMiss]
 ) -> Iterator[Cell]:
     for value in _downstream(state, graph):
+        if [node.op_type for node in value.consumers()] == ["Where"]:
+            continue  # One of two spellings of the state, between which Where chooses.
         try:
             step = step_at(reader, value)
             yield cell_of(reader, step, state, frame_of)
@@ -131,7 +134,7 @@ def nodes_of(step: Step) -> set[ir.Node]:
     found: set[ir.Node] = set()
     pending = [step.result]
     while pending:
-        node = made_by(value := pending.pop(), *_WITHIN_STEP)
+        node = made_by(value := pending.pop(), *_WITHIN_STEP, *ELEMENTWISE)
         if node is not None and node not in found and value not in read:
             found.add(node)
             pending += operands(node)

@@ -17,7 +17,7 @@ from foldry.graph.facts import (
 )
 from foldry.graph.operators import RESHAPES
 from foldry.rewriting import Builder, NearMiss, made_by, require
-from foldry.rules.recurrence.frames import unbound, unreshaped
+from foldry.rules.recurrence.frames import unreshaped
 
 ITERATION = symbol("iteration", 0)
 _UNCOUNTED = "the number of iterations is not known when the loop starts"
@@ -63,9 +63,6 @@ class Counters:
             return [self.known[value]]
         if dtype(value) not in INDEX_TYPES:
             raise NotKnown
-        if node := made_by(value, "SequenceLength"):
-            whole, axis = unbound(operand(node, 0))
-            return [shape(whole)[axis]]
         if node := made_by(value, "Cast", "Identity", *RESHAPES):
             return self.integers(operand(node, 0))
         if None not in (found := elements(value).ravel().tolist()):

@@ -71,7 +71,7 @@ def frame_of(value: ir.Value, integers: Integers = fixed_integers) -> Frame | No
 
 
 def _picked(value: ir.Value, integers: Integers) -> Frame:
-    node = producer(value, "Gather", "SequenceAt", "Slice", "Split")
+    node = producer(value, "Gather", "Slice", "Split")
     whole = operand(node, 0)
     if node.op_type == "Slice":
         return frame_at(whole, *_cut_position(node, integers))
@@ -82,16 +82,7 @@ def _picked(value: ir.Value, integers: Integers) -> Frame:
         return frame_at(whole, axis, sum(sizes[:part]) if sizes else part)
     positions = integers(operand(node, 1))
     expect(len(positions) == 1)
-    if node.op_type == "SequenceAt":
-        return frame_at(*unbound(whole), positions[0])
     return frame_at(whole, axis_of(node, rank(whole)), positions[0])
-
-
-def unbound(sequence: ir.Value) -> tuple[ir.Value, int]:
-    """The tensor and the axis of which a sequence lists the frames."""
-    split = producer(sequence, "SplitToSequence")
-    expect(param(split, "split", 1) == 1)
-    return operand(split, 0), axis_of(split, rank(operand(split, 0)))
 
 
 def cuts_with(node: ir.Node, integers: Integers) -> dict[int, Cut]:

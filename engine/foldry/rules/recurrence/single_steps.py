@@ -4,10 +4,11 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import is_constant, operand, optional_operand, param, shape
-from foldry.rewriting import expect
+from foldry.rewriting import Builder, Phase, expect, made_by, rule
+from foldry.rewriting.edit import is_read
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.deferred import stored
-from foldry.rules.recurrence.matrices import opaque, width
+from foldry.rules.recurrence.matrices import OPERATORS, opaque, width
 from foldry.rules.recurrence.polynomial import ONE, Activation, Gate, Polynomial, Term
 
 _USUAL_ACTIVATIONS = {
@@ -16,6 +17,21 @@ _USUAL_ACTIVATIONS = {
     "RNN": ["Tanh"],
 }
 _LENGTHS, INITIAL_STATE, _MEMORY, _PEEPHOLES = range(4, 8)
+
+
+@rule("recurrence.only-step", on=OPERATORS, phase=Phase.FOLD)
+def only_step(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
+    """Where an operator is one step of many, its list of states is read from its last state."""
+    expect(len(node.outputs) > 1 and all(map(is_read, node.outputs[:2])))
+    expect(shape(operand(node, 0))[0] == 1 and not param(node, "layout"))
+    expect(not optional_operand(node, _LENGTHS))
+    steps, last = node.outputs[:2]
+    expect(
+        node.graph is not g.workspace.model.graph
+        or made_by(optional_operand(node, INITIAL_STATE), node.op_type)
+        or any(user.op_type == node.op_type for user in last.consumers())
+    )
+    return {steps: g.op("Unsqueeze", last, axes=[0])}
 
 
 def single_step(node: ir.Node) -> tuple[Polynomial, Polynomial]:

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from foldry.graph.facts import NotKnown, axis_of, is_constant, operand, operands, rank, shape
+from foldry.graph.facts import NotKnown, is_constant, operand, operands, shape
 from foldry.graph.operators import captures
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, made_by, require, rule
 from foldry.rules.recurrence import polynomial as p
@@ -11,10 +11,8 @@ from foldry.rules.recurrence.chains import chain_from, folded_start, nodes_of
 from foldry.rules.recurrence.frames import (
     Frame,
     frame_of,
-    joined_along,
     run_of,
     time_major,
-    unreshaped,
 )
 from foldry.rules.recurrence.matrices import (
     GATING,
@@ -126,21 +124,3 @@ def _stacked(g: Builder, sources: tuple[p.Source, ...]) -> ir.Value:
         for s in sources
     ]
     return g.op("Concat", *(g.reshape(part, dims) for part in parts), axis=0)
-
-
-@rule("recurrence.collected-steps", on="Concat")
-def collected_steps(node: ir.Node, g: Builder) -> ir.Value:
-    """Steps that are taken from a recurrent operator and joined again stay together."""
-    parts, frames = operands(node), []
-    for part in parts:
-        if (frame := frame_of(part)) is None or shape(part) != shape(parts[0]):
-            raise NoMatch
-        frames.append(frame)
-    source = unreshaped(frames[0].sequence)
-    if trimming := made_by(source, "Slice"):
-        source = unreshaped(operand(trimming, 0))
-    expect(len(parts) > 1 and made_by(source, *OPERATORS))
-    if (run := run_of(g, frames)) is None:
-        raise NoMatch
-    dims, axis = shape(parts[0]), axis_of(node, rank(parts[0]))
-    return joined_along(g, g.reshape(run, [len(parts), *dims]), axis)

@@ -32,6 +32,10 @@ def recur(
         len(weights.bias) == len(weights.recurrent_bias) == 1, "the bias varies across the batch"
     )
     require(count != 0 and batch != 0, "there is nothing to compute")
+    require(
+        g.opset >= 11 or (at_most(1, count) and at_most(1, batch)),
+        "a batch or a sequence of any size needs opset 11; use --opset",
+    )
     parts = [
         g.reshape(frames, [count, batch, dims_of(source)[-1]])
         for frames, source in zip(inputs, cell.inputs, strict=True)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from tests.engine.rules.recurrence.cells import GRU, model, unrolled
+from tests.engine.support import rewritten, weight
+
+HEAD = "e{n} = Gemm (h{n}, W, b) p{n} = Softmax (e{n}) q{n} = Concat <axis = 1> (p{n}, h{n})\n"
+
+
+def joined(cell, old="", new=""):
+    def change(text):
+        return text.replace(old, new).removesuffix("}") + "all = Concat <axis = 0> (q1, q2, q3) }"
+
+    return rewritten(unrolled(cell, 3, ", float[6, 16] all", change))
+
+
+def test_a_head_on_every_step_runs_once():
+    counts = joined(GRU + HEAD).counts
+    assert counts["GRU"] == counts["Gemm"] + counts["MatMul"] == counts["Softmax"] == 1
+
+
+def test_a_head_that_differs_between_steps_stays():
+    counts = joined(GRU + HEAD, "Softmax (e2)", "Softmax <axis = 0> (e2)").counts
+    assert (counts["GRU"], counts["Softmax"]) == (1, 3)
+
+
+# Where a row is written twice, another keeps what the buffer held.
+@pytest.mark.parametrize(("second", "scatters"), [(0, 0), (1, 2)])
+def test_a_buffer_becomes_a_concat_only_if_it_is_filled(second, scatters):
+    text = """g (float[2, 3] buffer, float[1, 3] u, float[1, 3] v) => (float[2, 3] y) {
+        half = ScatterND (buffer, first, u)
+        y = ScatterND (half, second, v)
+    }"""
+    result = rewritten(model(text, first=[[1]], second=np.array([[second]])))
+    assert result.counts["ScatterND"] == scatters
+
+
+# Pieces of two are not frames.
+@pytest.mark.parametrize(("size", "listed"), [(1, False), (2, True)])
+def test_a_list_of_frames_is_indexed_directly(size, listed):
+    text = """g (float[3, 4] x, int64 i) => (float[3, ?] y, int64 n) {
+        pieces = SplitToSequence <axis = 1, keepdims = 1> (x, size)
+        y = SequenceAt (pieces, i)
+        n = SequenceLength (pieces)
+    }"""
+    samples = [{"x": weight(3, 4), "i": np.array(i)} for i in (0, -1)]
+    assert ("SequenceAt" in rewritten(model(text, size=size), samples).counts) == listed
