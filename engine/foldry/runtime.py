@@ -16,12 +16,21 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 ort = onnxruntime
-Session: TypeAlias = ort.InferenceSession
-RunOptions: TypeAlias = ort.RunOptions
+Session: TypeAlias = onnxruntime.InferenceSession
+RunOptions: TypeAlias = onnxruntime.RunOptions
 Feeds = Mapping[str, Any]
 """Values by input name: arrays, or lists of arrays for sequences."""
 
 NAME = f"onnxruntime {ort.__version__}"
+ERRORS: tuple[type[Exception], ...] = (
+    RuntimeError,
+    *(
+        member
+        for member in vars(ort.capi.onnxruntime_pybind11_state).values()
+        if isinstance(member, type) and issubclass(member, Exception)
+    ),
+)
+"""What the runtime raises for a model that it cannot load or run."""
 _FATAL_ONLY = 4
 _TYPES_THAT_NUMPY_LACKS = ("tensor(bfloat16", "tensor(float8")
 
@@ -73,7 +82,7 @@ def bind(
         return partial(session.run, None, feeds, options)
     from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype  # Slow to import.
 
-    def array_of(value: ort.OrtValue) -> NDArray[Any]:
+    def array_of(value: onnxruntime.OrtValue) -> NDArray[Any]:
         data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
         dtype = tensor_dtype_to_np_dtype(value.element_type())
         return np.frombuffer(data, dtype).reshape(value.shape())

@@ -109,7 +109,7 @@ class Checker:
         for difference in self._differences(path, observed, optimized=False):
             yield "off", difference
         for position, difference in enumerate(self._differences(path, observed, optimized=True)):
-            if not (difference.complaint and self._is_excused(position)):
+            if not (difference.complaint and self._is_excused(difference, position)):
                 yield "on", difference
 
     def _invalidity(self, candidate: ir.Model, staged: Path | None) -> str | None:
@@ -128,15 +128,18 @@ class Checker:
             passed = (full for full in (True, False) if not checker_complaint(path, full=full))
             return next(passed, None)
 
-    def _is_excused(self, position: int) -> bool:
+    def _is_excused(self, difference: Difference, position: int) -> bool:
         """A candidate is not to blame where the runtime's optimizations break the original too."""
-        complaint = self._optimized_reference[position].complaint
-        if complaint and not any(note.startswith(_RUNTIME_NOTE) for note in self.notes):
+        own = self._optimized_reference[position]
+        # That the original's numbers drift is no excuse for failing outright.
+        if not own.complaint or (math.isinf(difference.excess) and math.isfinite(own.excess)):
+            return False
+        if not any(note.startswith(_RUNTIME_NOTE) for note in self.notes):
             self.notes.append(
-                f"{_RUNTIME_NOTE} {complaint}. "
-                "Where they do, the result was checked with them off only."
+                f"{_RUNTIME_NOTE} {own.complaint}. "
+                "Where they do, the values were compared with them off only."
             )
-        return complaint is not None
+        return True
 
     @cached_property
     def _optimized_reference(self) -> list[Difference]:
