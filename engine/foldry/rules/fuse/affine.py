@@ -117,8 +117,6 @@ class _Source(NamedTuple):
         bias = None
         if layer.bias is not None or affine.shift.any():
             old = layer.constant_bias()
-            # A column of biases would become a whole matrix.
-            expect(old.size == 1 or old.shape[-1] == layer.outputs)
             bias = stored_like(g, old * affine.scale + affine.shift, layer.weights)
         result = layer.rebuilt(g, layer.scaled_weights(g, affine.scale, of_outputs=True), bias)
         return result if self.perm is None else g.transpose(result, self.perm)

@@ -1,5 +1,6 @@
 """Operators that are linear in constant weights, seen as weights and a bias for each channel."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,6 +87,13 @@ class Layer:
         if self.bias is None:
             return np.zeros(())
         require(is_constant(self.bias), "the bias is not a constant")
+        dims = static_shape(self.bias)
+        is_row = math.prod(dims) == 1 or math.prod(dims) == dims[-1] == self.outputs
+        # Any other bias could take more room once it is scaled.
+        expect(
+            is_row
+            or (is_literal(self.bias) and is_read_once(self.bias) and dims[-1] == self.outputs)
+        )
         return constant(self.bias).astype(np.float64) * float(param(self.node, "beta", 1))
 
     def rebuilt(self, g: Builder, weights: ir.Value, bias: ir.Value | None) -> ir.Value:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operand, shape, static
+from foldry.graph.facts import operand, rank, shape, static
 from foldry.graph.facts import product as size
 from foldry.rewriting import expect, made_by, producer
 from foldry.rules.fuse.clipping import clamp
@@ -21,10 +21,14 @@ class Spread(NamedTuple):
 
 
 def mean(value: ir.Value, *other_sums: str) -> Reduction:
-    """A ReduceMean, or a sum that is divided by the number of its terms."""
+    """An average, or a sum that is divided by the number of its terms."""
     scaled = product(value)
     expect([factor.power for factor in scaled.factors] == [1])
-    found = reduction(scaled.values[0], "ReduceMean", "ReduceSum", *other_sums)
+    if (pool := made_by(scaled.values[0], "GlobalAveragePool")) is not None:
+        x = operand(pool, 0)
+        found = Reduction("ReduceMean", x, list(range(2 - rank(x), 0)))
+    else:
+        found = reduction(scaled.values[0], "ReduceMean", "ReduceSum", *other_sums)
     averaged = [] if found.kind == "ReduceMean" else [shape(found.source)[a] for a in found.axes]
     expect(is_rounded(scaled.coefficient * static(size(averaged)), 1, value))
     return found

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import onnx_ir as ir
 
 from foldry.graph.facts import dtype, facts, operands, rank, scalar, shape
-from foldry.rewriting import NoMatch, expect, require
+from foldry.rewriting import NoMatch, expect, made_by, require
 
 FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE)
 _Found = TypeVar("_Found")
@@ -40,6 +40,11 @@ def fits_within(small: ir.Value, large: ir.Value) -> bool:
 
 def is_read_once(value: ir.Value) -> bool:
     return len(value.uses()) == 1 and not value.is_graph_output()
+
+
+def is_dequantized(*values: ir.Value | None) -> bool:
+    """The runtime's integer kernels replace an operator only as the quantizer wrote it."""
+    return any(made_by(value, "DequantizeLinear") for value in values)
 
 
 def require_replaceable(root: ir.Node, sources: Collection[ir.Value]) -> None:

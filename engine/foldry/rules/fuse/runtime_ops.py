@@ -21,7 +21,7 @@ from foldry.rewriting import (
 )
 from foldry.rules.fuse.clipping import clamp
 from foldry.rules.fuse.formulas import Factor, product
-from foldry.rules.fuse.operands import number, require_replaceable
+from foldry.rules.fuse.operands import is_dequantized, number, require_replaceable
 
 _ACTIVATIONS = {
     "Relu": (),
@@ -61,8 +61,7 @@ def gemm_activation(node: ir.Node, g: Builder) -> ir.Value:
 def _before_activation(node: ir.Node, g: Builder, op_type: str) -> ir.Node:
     expect_runtime_target(node, g)
     layer = producer(operand(node, 0), op_type)
-    # The runtime's integer kernels replace only the standard operator.
-    expect(not any(made_by(value, "DequantizeLinear") for value in layer.inputs))
+    expect(not is_dequantized(*layer.inputs))
     require_private(layer)
     return layer
 
@@ -113,7 +112,7 @@ def matmul_transpose_and_scale(node: ir.Node, g: Builder) -> ir.Value:
     expect(not any(map(is_constant, node.inputs)))
     (a, a_scale, a_flag), (b, b_scale, b_flag) = (_bare(operand(node, i)) for i in (0, 1))
     expect((a, b) != tuple(node.inputs) and min(rank(a), rank(b)) >= 2)
-    expect(not made_by(a, "DequantizeLinear") and not made_by(b, "DequantizeLinear"))
+    expect(not is_dequantized(a, b))
     return g.op(
         "com.microsoft.FusedMatMul", a, b, alpha=a_scale * b_scale, transA=a_flag, transB=b_flag
     )

@@ -72,8 +72,6 @@ def _below_maximum(shifted: ir.Value, axes: list[int]) -> tuple[ir.Value, ir.Val
 
 
 def _build(g: Builder, op_type: str, x: ir.Value, axes: list[int]) -> ir.Value:
-    if g.opset < 13:
-        require(are_trailing(axes), f"before opset 13, {op_type} works only on the last axes")
-    else:
-        require(len(axes) == 1, f"{op_type} works along one axis")
+    require(are_trailing(axes), f"{op_type} is slower than its parts, except on the last axis")
+    require(g.opset < 13 or len(axes) == 1, f"from opset 13, {op_type} works along one axis")
     return g.op(op_type, x, axis=axes[0] + rank(x))

@@ -102,3 +102,8 @@ def test_near_misses(model, reason):
 )
 def test_look_alikes_stay(body):
     assert "Sqrt" in rewritten(graph(f"{CENTER} {body}")).ops
+
+
+def test_means_written_as_pools():
+    body = LAYER_NORM.replace("ReduceMean", "GlobalAveragePool").replace(", last", "")
+    assert rewritten(graph(body)).ops == ["LayerNormalization"]

@@ -9,7 +9,7 @@ SUM = SHIFT + " s = ReduceSum<axes=[{0}]>(e)"
 
 def graph(body, axes="-1", opset=12):
     text = f"g (float[N,3,3] x) => (float[N,3,3] y) {{ {body.format(axes)} }}"
-    return parse(text, opset, middle=[1])
+    return parse(text, opset, last=[2])
 
 
 @pytest.mark.parametrize("axes", ["-1", "1,2"])
@@ -37,13 +37,14 @@ def test_rows_that_are_not_finite(special, ending):
     assert len(rewritten(graph(SUM + ending), [{"x": x}]).ops) == 1
 
 
-def test_an_inner_axis_that_is_put_back():
-    body = SHIFT + " t = ReduceSum<keepdims=0>(e, middle) s = Unsqueeze(t, middle) y = Div(e, s)"
-    assert rewritten(graph(body, "1", 13)).ops == ["Softmax"]
+def test_an_axis_that_is_put_back():
+    body = SHIFT + " t = ReduceSum<keepdims=0>(e, last) s = Unsqueeze(t, last) y = Div(e, s)"
+    assert rewritten(graph(body, opset=13)).ops == ["Softmax"]
 
 
-def test_an_inner_axis_needs_opset_13():
-    assert "opset 13" in rewritten(graph(SUM + " y = Div(e, s)", "1")).reasons("fuse.softmax")
+def test_an_inner_axis_stays():
+    # The runtime's Softmax would transpose there and back.
+    assert "slower" in rewritten(graph(SUM + " y = Div(e, s)", "1")).reasons("fuse.softmax")
 
 
 def test_without_the_maximum_it_overflows_and_stays():

@@ -1,8 +1,8 @@
-"""Matrix products with the transposes before them and the addend after them."""
+"""Matrix products and convolutions, with the transposes before them and the addend after them."""
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operand, optional_operand, param, rank
+from foldry.graph.facts import operand, optional_operand, param, rank, shape
 from foldry.graph.parameters import permutation
 from foldry.rewriting import (
     Builder,
@@ -15,7 +15,7 @@ from foldry.rewriting import (
     require_private,
     rule,
 )
-from foldry.rules.fuse.operands import fits_within, is_float
+from foldry.rules.fuse.operands import fits_within, is_dequantized, is_float
 
 
 @rule("fuse.bias-into-gemm", on="Add")
@@ -26,14 +26,27 @@ def bias_into_gemm(add: ir.Node, g: Builder) -> ir.Value:
         for value, addend in either_order(add)
         if (node := made_by(value, "MatMul", "Gemm")) and optional_operand(node, 2) is None
     ]
-    if not found:
-        raise NoMatch
+    expect(found)
     node, addend = max(found, key=lambda pair: is_private(pair[0].outputs[0]))
     _expect_matrices(node)
     expect(addend is not node.outputs[0])
     require_private(node)
     require(fits_within(addend, node.outputs[0]), "the addend may be larger than the product")
     return _gemm(g, node, operand(node, 0), operand(node, 1), addend, beta=None)
+
+
+@rule("fuse.bias-into-conv", on="Add")
+def bias_into_conv(add: ir.Node, g: Builder) -> ir.Value:
+    """Conv(x, w) + b -> Conv(x, w, b), for one b by channel; neither need be a constant."""
+    for value, bias in either_order(add):
+        conv = made_by(value, "Conv", "ConvTranspose")
+        if conv is None or optional_operand(conv, 2) is not None or is_dequantized(*conv.inputs):
+            continue
+        by_channel = (1, shape(value)[1]) + (1,) * (rank(value) - 2)
+        if shape(bias) in (by_channel, by_channel[1:]):
+            require_private(conv)
+            return g.like(conv, *conv.inputs[:2], g.reshape(bias, by_channel[1:2]))
+    raise NoMatch
 
 
 @rule("fuse.transpose-into-gemm", on=("Gemm", "MatMul"))
@@ -55,8 +68,7 @@ def _expect_matrices(node: ir.Node) -> None:
     expect(is_float(factors[1]))
     if node.op_type == "MatMul":
         expect(all(rank(factor) == 2 for factor in factors))
-    # The runtime's integer kernels replace a product only as the quantizer wrote it.
-    expect(not any(made_by(factor, "DequantizeLinear") for factor in factors))
+    expect(not is_dequantized(*factors))
 
 
 def _gemm(g: Builder, node: ir.Node, *inputs: ir.Value | None, **changes: int | None) -> ir.Value:

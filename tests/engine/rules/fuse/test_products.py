@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.engine.support import parse, rewritten, weight
@@ -44,3 +45,24 @@ def test_a_transposed_addend_stays():
     # Gemm has no flag for its third operand.
     text = "g (float[2,2] x, float[2,2] c) => (float[2,2] y) { t = Transpose(c) y = Gemm(x, x, t) }"
     assert rewritten(text).ops == ["Transpose", "Gemm"]
+
+
+@pytest.mark.parametrize("conv", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize(
+    ("bias", "fused"),
+    [("3,1", True), ("1,3,1", True), ("3", False)],  # the last runs along the width
+)
+def test_conv_bias_that_is_an_input(conv, bias, fused):
+    text = f"""g (float[N,3,3] x, float[3,3,1] w, float[{bias}] b) => (float[N,3,3] y) {{
+        c = {conv}(x, w) y = Add(b, c) }}"""
+    assert ("Add" not in rewritten(text).ops) == fused
+
+
+def test_inside_a_branch_with_outer_weights():
+    text = """g (bool c, float[N,4] x) => (float[N,3] y) {
+        y = If(c) <
+            then_branch = t () => (float[N,3] r) { m = MatMul(x, w) a = Add(m, b) r = Mul(a, b) },
+            else_branch = e () => (float[N,3] s) { s = MatMul(x, v) }> }"""
+    model = parse(text, w=weight(4, 3), v=weight(4, 3, seed=1), b=weight(3))
+    feeds = [{"c": np.array(True), "x": weight(2, 4)}]
+    assert rewritten(model, feeds).counts == {"If": 1, "Gemm": 1, "MatMul": 1}
