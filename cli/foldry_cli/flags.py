@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from foldry_schemas.options import Options
+from foldry_schemas.plan import read_plan
 
 
 def add_data_dir_flag(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +35,8 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {name: value for name, value in vars(arguments).items() if name in Options.model_fields}
     if "shape" in given:
         given["shape"] = dict(given["shape"])
+    if "plan" in given:
+        given["plan"] = read_plan(given["plan"])
     return given
 
 
@@ -71,5 +74,6 @@ def _operators_in(path: str) -> list[str]:
 
 _SPECIAL: dict[str, dict[str, Any]] = {
     "shape": {"action": "append", "type": _shape, "metavar": "NAME:1,3,224,224"},
+    "plan": {"type": Path, "metavar": "R.json"},
     "allow_ops": {"action": "extend", "type": _operators_in, "metavar": "FILE"},
 }

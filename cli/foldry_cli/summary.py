@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foldry_cli.terminal import printable
-from foldry_schemas.report import Refusal, Report, Timing
+from foldry_schemas.report import Choice, Refusal, Report, Timing
 
 _MOST_LINES = 6
 
@@ -12,6 +12,7 @@ _MOST_LINES = 6
 def summarize(report: Report, files: Sequence[Path]) -> str:
     before, after = report.before, report.after
     rewrites = sorted(report.rewrites, key=lambda rule: -rule.count)
+    kept = sorted((c for c in report.choices if c.chosen), key=lambda choice: -choice.saved_ms)
     sections = {
         "Wrote": [f"{', '.join(map(str, files))} in {report.seconds:.1f} s"],
         "Check": [f"{report.check.verdict.replace('-', ' ')}: {report.check.summary}"],
@@ -19,6 +20,7 @@ def summarize(report: Report, files: Sequence[Path]) -> str:
         "Nodes": [f"{before.nodes:,} -> {after.nodes:,}"],
         "Weights": [f"{_size(before.weight_bytes)} -> {_size(after.weight_bytes)}"],
         "Rewrites": _first([f"{rule.rule} ({rule.count})" for rule in rewrites]) or ["none"],
+        "Chosen": _first([_choice(choice) for choice in kept]),
         "Rolled back": [_refusal(refusal) for refusal in report.rolled_back],
         "Near misses": _first([_refusal(refusal) for refusal in report.near_misses]),
         "Notes": report.notes,
@@ -41,6 +43,11 @@ def _speed(timing: Timing) -> list[str]:
         f"median {timing.before.median_ms:.4g} ms -> {timing.after.median_ms:.4g} ms "
         f"on {host.processor}, threads: {host.threads}",
     ]
+
+
+def _choice(choice: Choice) -> str:
+    gain = f"saves {choice.saved_ms:.3g} ms"
+    return f"{choice.rule}, {choice.chosen} ({choice.count}): {gain} on {choice.region}"
 
 
 def _refusal(refusal: Refusal) -> str:

@@ -1,35 +1,42 @@
-"""One job from end to end: read, rewrite, check, measure."""
+"""One job from end to end: read, rewrite, choose, check, measure."""
 
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
 import onnx_ir as ir
 
 from foldry import formats, rules
 from foldry.formats.samples import Sample
+from foldry.planning import plan_of, restrictions_of
 from foldry.preparing import prepare, require_allowed
 from foldry.result import Result, summarize
-from foldry.rewriting.driver import Restrictions, rewrite
+from foldry.rewriting.driver import Choose, Restrictions, rewrite
 from foldry.rewriting.log import Log, Site, count_applied, count_refused
-from foldry.rewriting.rule import Phase, Rule
+from foldry.rewriting.rule import Phase
 from foldry.rollback import without_wrong_rewrites
 from foldry.shapes import untied_dimensions
 from foldry_schemas.options import Options
+from foldry_schemas.plan import Plan, read_plan
 from foldry_schemas.progress import Progress, Stage
-from foldry_schemas.report import Check, Report, Timing
+from foldry_schemas.report import Check, Choice, Report, Timing
 
+if TYPE_CHECKING:
+    from foldry.checking import Checker
+
+Model = str | os.PathLike[str] | onnx.ModelProto
+Feeds = Mapping[str, Any]
 _UNCHECKED = Check(verdict="not-verified", summary="Not checked, because of --no-verify.")
 
 
 def optimize(
-    model: str | os.PathLike[str] | onnx.ModelProto,
+    model: Model,
     *,
     inputs: Sample | Sequence[Sample] = (),
     progress: Callable[[Progress], None] | None = None,
@@ -38,8 +45,11 @@ def optimize(
     """Rewrite a model, check it against the original, and time both.
 
     `inputs` are samples: `.npz` files or mappings from input name to array. `options` are the
-    fields of `foldry_schemas.options.Options`. A job that cannot be done raises `FoldryError`.
+    fields of `foldry_schemas.options.Options`; `plan` may also be the path of a report. A job that
+    cannot be done raises `FoldryError`.
     """
+    if isinstance(options.get("plan"), str | os.PathLike):
+        options["plan"] = read_plan(Path(options["plan"]))
     with tempfile.TemporaryDirectory(prefix="foldry-") as scratch:
         return _Job(Options.parse(options), Path(scratch), progress).run(model, inputs)
 
@@ -51,94 +61,139 @@ class _Job:
         self._options, self._scratch, self._progress = options, scratch, progress
         self._started = time.monotonic()
         self._rules = rules.select(options)
-        self._mismatch: Callable[[ir.Model], str | None] | None = None
+        self._restrictions = restrictions_of(options.plan or Plan())
+        self._checker: Checker | None = None
         self._rolled_back: dict[Site, str] = {}
+        self._choices: list[Choice] = []
 
-    def run(
-        self, given: str | os.PathLike[str] | onnx.ModelProto, inputs: Sample | Sequence[Sample]
-    ) -> Result:
+    def run(self, given: Model, inputs: Sample | Sequence[Sample]) -> Result:
         options = self._options
         self._say("read", "Reading the model")
         source = formats.read(given)
         before = summarize(source.model, source.format)
-        self._samples = formats.read_samples(inputs, source.model)
-        prepared = prepare(source.model, self._samples, options)
+        samples = formats.read_samples(inputs, source.model)
+        prepared = prepare(source.model, samples, options)
         self._start, self._notes = prepared.model, [*source.notes, *prepared.notes]
-        self._restrictions = Restrictions(untied=untied_dimensions(self._start, self._samples))
-
-        checker = None
+        self._restrict(untied=self._restrictions.untied | untied_dimensions(self._start, samples))
         if not options.no_verify:
-            from foldry.checking import Checker
-
-            self._say("check", "Running the original")
-            checker = Checker(prepared.reference, self._samples, options, self._scratch)
-            self._mismatch = checker.mismatch
-            self._restrictions = replace(self._restrictions, frozen=checker.frozen)
-        model, log = self._rewritten(self._rules)
+            self._start_checking(prepared.reference, samples)
+        feeds = None if options.no_benchmark else self._timing_feeds(samples)
+        if feeds is not None and options.plan is None and options.search_seconds:
+            self._choose(samples or [feeds], before.weight_bytes)
+        model, log = self._checked()
         require_allowed(model, log, options)
         timing = None
-        if not options.no_benchmark:
-            model, log, timing = self._no_slower(model, log)
+        if feeds is not None:
+            model, log, timing = self._no_slower(model, log, feeds)
+        if self._restrictions.decisions.keys() - log.decisions.keys() and options.plan:
+            self._notes.append("Parts of the plan were made for another model or other options.")
 
-        format = options.to or source.format
         report = Report(
             foldry_version=version("foldry"),
             options=options,
             before=before,
-            after=summarize(model, format),
+            after=summarize(model, options.to or source.format),
             rewrites=count_applied(log.applied),
             rolled_back=count_refused(self._rolled_back | log.faults),
             near_misses=count_refused(log.near_misses),
-            check=checker.report() if checker else _UNCHECKED,
+            choices=self._choices,
+            check=self._checker.report() if self._checker else _UNCHECKED,
             timing=timing,
-            notes=[*self._notes, *(checker.notes if checker else ())],
+            plan=plan_of(self._restrictions, log),
+            notes=[*self._notes, *(self._checker.notes if self._checker else ())],
             seconds=time.monotonic() - self._started,
         )
         return Result(model, report, source.external_data)
 
-    def _rewritten(self, chosen: Sequence[Rule]) -> tuple[ir.Model, Log]:
-        def attempt(restrictions: Restrictions) -> tuple[ir.Model, Log]:
-            # Unless it is checked or timed, the original is not needed again.
-            spent = self._options.no_verify and self._options.no_benchmark
-            model = self._start if spent else self._start.clone()
-            return rewrite(model, chosen, self._options, restrictions)
+    def _start_checking(self, reference: ir.Model, samples: Sequence[Feeds]) -> None:
+        from foldry.checking import Checker
 
+        self._say("check", "Running the original")
+        self._checker = Checker(reference, samples, self._options, self._scratch)
+        self._restrict(frozen={*self._restrictions.frozen, *self._checker.frozen})
+
+    def _timing_feeds(self, samples: Sequence[Feeds]) -> Feeds | None:
+        from foldry.checking import timing_feeds
+
+        feeds, note = timing_feeds(self._start, samples, self._options, self._scratch)
+        self._notes += [note] if note else []
+        return feeds
+
+    def _rewrite(
+        self, restrictions: Restrictions, choose: Choose | None = None
+    ) -> tuple[ir.Model, Log]:
+        # Unless it is checked or timed, the original is not needed again.
+        spent = self._options.no_verify and self._options.no_benchmark
+        model = self._start if spent else self._start.clone()
+        return rewrite(model, self._rules, self._options, restrictions, choose)
+
+    def _choose(self, samples: Sequence[Feeds], weight_bytes: int) -> None:
+        """Time the alternatives region by region, and confirm the winners on the whole model."""
+        from foldry.choosing import Chooser
+        from foldry.timing import speedup_of
+
+        self._say("measure", "Timing alternatives")
+        chooser = Chooser(samples, weight_bytes, self._options, self._scratch)
+        chosen, log = self._rewrite(self._restrictions, chooser)
+        self._choices = chooser.choices
+        if chooser.untimed:
+            self._notes.append(f"--search-seconds ran out with {chooser.untimed} regions untimed.")
+        if chooser.departed:
+            self._say("measure", "Confirming the choices on the whole model")
+            plain, _ = self._rewrite(self._restrictions)
+            gain = speedup_of(plain, chosen, samples[0], self._options, self._scratch)
+            if gain is None or gain.high < 1:
+                self._notes.append("The choices did not pay in the whole model, and are left out.")
+                self._choices = [
+                    choice.model_copy(update={"chosen": None, "saved_ms": 0.0})
+                    for choice in self._choices
+                ]
+                return
+        self._restrict(decisions=log.decisions)
+
+    def _checked(self) -> tuple[ir.Model, Log]:
         self._say("rewrite", "Rewriting")
-        if self._mismatch is None:
-            return attempt(self._restrictions)
-        model, log, self._rolled_back = without_wrong_rewrites(
-            attempt, self._mismatch, self._restrictions, lambda text: self._say("check", text)
+        if self._checker is None:
+            return self._rewrite(self._restrictions)
+        model, log, self._restrictions = without_wrong_rewrites(
+            self._rewrite,
+            self._checker.mismatch,
+            self._restrictions,
+            self._rolled_back,
+            lambda message: self._say("check", message),
         )
         return model, log
 
-    def _no_slower(self, model: ir.Model, log: Log) -> tuple[ir.Model, Log, Timing | None]:
-        """Time the result, and give up rewrites for as long as it loses to the original."""
-        from foldry.checking import timing_feeds
+    def _no_slower(self, model: ir.Model, log: Log, feeds: Feeds) -> tuple[ir.Model, Log, Timing]:
+        """Time the result, and give up its last phase for as long as it loses to the original."""
         from foldry.timing import measure
 
-        options = self._options
-        feeds, note = timing_feeds(self._start, self._samples, options, self._scratch)
-        self._notes += [note] if note else []
-        if feeds is None:
-            return model, log, None
-        retreats = [[rule for rule in self._rules if rule.phase == Phase.FOLD], []]
         while True:
             self._say("measure", "Timing the original and the result")
-            timing = measure(self._start, model, feeds, options, self._scratch)
+            timing = measure(self._start, model, feeds, self._options, self._scratch)
             if timing.speedup.verdict != "slower" or not log.applied:
                 return model, log, timing
             if self._was_asked_for(log):
                 self._notes.append("The result is slower, and is kept because it was asked for.")
                 return model, log, timing
-            fewer = retreats.pop(0)
-            kept = "Only folding is kept" if fewer else "The model is returned as it was"
-            self._notes.append(f"A rewritten model measured {timing.speedup.ratio:.2f}×. {kept}.")
-            model, log = self._rewritten(fewer)
+            applied = {site.rule for site in log.applied}
+            last = max(rule.phase for rule in self._rules if rule.name in applied)
+            given_up = {rule.name for rule in self._rules if rule.phase >= last}
+            culprits = "folding" if last == Phase.FOLD else ", ".join(sorted(given_up & applied))
+            ratio = f"{timing.speedup.ratio:.2f}×"
+            self._notes.append(f"With {culprits} the model measured {ratio}, so that is left out.")
+            self._restrict(disabled={*self._restrictions.disabled, *given_up})
+            self._choices = [choice for choice in self._choices if choice.rule not in given_up]
+            model, log = self._checked()
 
     def _was_asked_for(self, log: Log) -> bool:
-        named = self._options.passes or ()
-        asked = {rule.name for rule in self._rules if rule.asked_by or rule.name in named}
-        return self._options.allow_ops is not None or any(s.rule in asked for s in log.applied)
+        options = self._options
+        asked = {r.name for r in self._rules if r.asked_by or r.name in (options.passes or ())}
+        dictated = options.allow_ops is not None or options.plan is not None
+        return dictated or any(site.rule in asked for site in log.applied)
+
+    def _restrict(self, **changes: Any) -> None:
+        self._restrictions = replace(self._restrictions, **changes)
 
     def _say(self, stage: Stage, message: str) -> None:
         if self._progress:

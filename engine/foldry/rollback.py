@@ -18,21 +18,28 @@ _FAILURES_PER_RULE = 2
 
 
 def without_wrong_rewrites(
-    attempt: Attempt, mismatch: Mismatch, restrictions: Restrictions, say: Callable[[str], None]
-) -> tuple[ir.Model, Log, dict[Site, str]]:
-    """A rewritten model that passes the check, its log, and why each omitted rewrite failed."""
-    wrong: dict[Site, str] = {}
+    attempt: Attempt,
+    mismatch: Mismatch,
+    restrictions: Restrictions,
+    wrong: dict[Site, str],
+    say: Callable[[str], None],
+) -> tuple[ir.Model, Log, Restrictions]:
+    """A rewritten model that passes the check. Each omitted rewrite is added to `wrong`."""
     while True:
         model, log = attempt(restrictions)
         say("Checking the result")
         if (complaint := mismatch(model)) is None:
-            return model, log, wrong
+            return model, log, restrictions
         say("Looking for the rewrite that fails the check")
         site, complaint = _first_wrong(attempt, mismatch, restrictions, log, complaint)
         failures = Counter(each.rule for each in [*wrong, site])
         disabled = {rule for rule, count in failures.items() if count >= _FAILURES_PER_RULE}
         wrong[site] = complaint + " The rule is left out everywhere." * (site.rule in disabled)
-        restrictions = replace(restrictions, blocked=frozenset(wrong), disabled=disabled)
+        restrictions = replace(
+            restrictions,
+            blocked={*restrictions.blocked, site},
+            disabled={*restrictions.disabled, *disabled},
+        )
 
 
 def _first_wrong(

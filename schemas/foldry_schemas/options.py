@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, model_v
 
 from foldry_schemas.base import Document
 from foldry_schemas.errors import FoldryError
+from foldry_schemas.plan import Plan
 
 Format = Literal["onnx", "onnxtxt"]
 Target = Literal["onnx", "onnxruntime"]
@@ -56,6 +57,12 @@ class Options(Document):
     device: Device = Field(default="cpu", description="Where to check and time.")
     threads: int | None = Field(
         default=None, ge=1, le=1024, description="Threads to time with; all the job's cores."
+    )
+    search_seconds: float = Field(
+        default=20, ge=0, description="The most time to spend timing alternatives."
+    )
+    plan: Plan | None = Field(
+        default=None, description="Repeat the choices in an earlier report, to the same bytes."
     )
     no_benchmark: bool = Field(default=False, description="Leave out timing.")
     no_verify: bool = Field(default=False, description="Leave out checking.")

@@ -4,6 +4,7 @@ from typing import Literal
 
 from foldry_schemas.base import Document
 from foldry_schemas.options import Device, Format, Options
+from foldry_schemas.plan import Plan
 
 
 class ModelSummary(Document):
@@ -80,6 +81,31 @@ class Speedup(Document):
     verdict: Literal["faster", "slower", "no measurable change"]
 
 
+class Trial(Document):
+    """One variant of a rewrite against the region as it was, on one sample."""
+
+    variant: str
+    before_ms: float
+    after_ms: float
+    speedup: Speedup
+
+
+class Choice(Document):
+    """A kind of region whose rewrite was decided by timing."""
+
+    rule: str
+    region: str
+    """Its main operator and shapes."""
+    trials: list[Trial] = []
+    chosen: str | None = None
+    """The variant that was kept, if any."""
+    count: int = 0
+    at: list[str] = []
+    """The first few tensors where it occurs."""
+    saved_ms: float = 0
+    """In all its places together, on the first sample."""
+
+
 class Timing(Document):
     """The original and the result, timed side by side."""
 
@@ -105,8 +131,11 @@ class Report(Document):
     """Rewrites that failed the check."""
     near_misses: list[Refusal]
     """Rules that almost applied."""
+    choices: list[Choice] = []
     check: Check
     timing: Timing | None
+    plan: Plan = Plan()
+    """What `--plan` replays."""
     notes: list[str]
     seconds: float
     """How long the job took."""

@@ -65,7 +65,9 @@ def signature(op_type: str, opset: int, domain: str = "") -> Signature | None:
         schema,
         inputs={formal.name: position for position, formal in enumerate(schema.inputs)},
         input_types=tuple(formal.type_str for formal in schema.inputs),
-        attributes={n: ir.AttributeType(a.type.value) for n, a in schema.attributes.items()},
+        attributes={
+            n: ir.AttributeType[str(a.type).split(".")[-1]] for n, a in schema.attributes.items()
+        },
         defaults=defaults,
     )
 

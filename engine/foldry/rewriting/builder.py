@@ -11,8 +11,8 @@ from foldry.graph.facts import facts, shape
 from foldry.graph.operators import Signature, signature
 from foldry.graph.parameters import Cut
 from foldry.rewriting import sizes
-from foldry.rewriting.match import require
-from foldry.rewriting.rule import NearMiss, Phase
+from foldry.rewriting.match import expect, require
+from foldry.rewriting.rule import NearMiss, Phase, Undecided
 from foldry.rewriting.workspace import Workspace
 from foldry.weights import Array
 
@@ -23,7 +23,11 @@ Operand = ir.Value | Array | np.generic | float | Sequence[Int] | None
 class Builder:
     """Nothing that it makes is in the graph until the rule has returned."""
 
-    def __init__(self, workspace: Workspace, phase: Phase, anchor: ir.Node) -> None:
+    def __init__(
+        self, workspace: Workspace, phase: Phase, anchor: ir.Node, variant: str | None
+    ) -> None:
+        self._variant = variant
+        self.names_before = workspace.names_given
         self.workspace, self._phase = workspace, phase
         self.anchor = anchor
         """The node that the rule is looking at, before which the new ones go."""
@@ -31,6 +35,17 @@ class Builder:
         self.options = workspace.target.options
         self.nodes: list[ir.Node] = []
         self.constants: list[ir.Value] = []
+
+    def choose(self, *variants: str, untimed: str | None = None) -> str:
+        """Make the rewrite a measured choice, and return the variant to build.
+
+        The rule is run again for each variant, so call this after the cheap conditions and before
+        building. Where nothing is timed, `untimed` is built; by default the graph stays as it is.
+        """
+        if self._variant is None:
+            raise Undecided(variants, untimed)
+        expect(self._variant in variants)
+        return self._variant
 
     def op(self, name: str, *operands: Operand, **params: Any) -> ir.Value:
         """Add an operator with one result.

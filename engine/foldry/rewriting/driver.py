@@ -1,21 +1,26 @@
 """Applies rules to a model, phase by phase, until none matches."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown
 from foldry.graph.operators import bodies, kind, signature_of
 from foldry.rewriting import edit
-from foldry.rewriting.builder import Builder
 from foldry.rewriting.log import Log, Site
-from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Rule
+from foldry.rewriting.match import expect
+from foldry.rewriting.proposal import Proposal, propose
+from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Rule, Undecided
 from foldry.rewriting.workspace import Workspace
 from foldry_schemas.options import Options
 
 _REWRITES_PER_NODE = 200
 """Far more than any model needs: rules that undo each other must not hang a job."""
+
+Choose = Callable[[Site, Undecided, Callable[[str], Proposal]], str | None]
+"""Says which variant to apply at a site, given a way to build each."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Restrictions:
     blocked: Collection[Site] = frozenset()
     disabled: Collection[str] = frozenset()
     """Names of rules to leave out everywhere."""
+    decisions: Mapping[Site, str | None] = field(default_factory=dict)
     limit: int | None = None
     """Stop after this many rewrites, to find the first that is wrong."""
     untied: frozenset[str] = frozenset()
@@ -36,11 +42,12 @@ def rewrite(
     rules: Sequence[Rule],
     options: Options,
     restrictions: Restrictions | None = None,
+    choose: Choose | None = None,
 ) -> tuple[ir.Model, Log]:
     """Rewrite the model in place. The same arguments always give the same result."""
     restrictions = restrictions or Restrictions()
     rules = [rule for rule in rules if rule.name not in restrictions.disabled]
-    driver = _Driver(model, options, restrictions)
+    driver = _Driver(model, options, restrictions, choose)
     for phase in Phase:
         if any(rule.phase == phase for rule in rules):
             driver.run([rule for rule in rules if rule.phase in (Phase.FOLD, phase)])
@@ -48,9 +55,11 @@ def rewrite(
 
 
 class _Driver:
-    def __init__(self, model: ir.Model, options: Options, restrictions: Restrictions) -> None:
+    def __init__(
+        self, model: ir.Model, options: Options, restrictions: Restrictions, choose: Choose | None
+    ) -> None:
         self._workspace = Workspace(model, options, restrictions.untied)
-        self._restrictions = restrictions
+        self._restrictions, self._choose = restrictions, choose
         self._log = Log()
         self._near_misses: dict[ir.Node, dict[str, str]] = {}
         self._limit = restrictions.limit
@@ -140,10 +149,8 @@ class _Driver:
         blocked = self._restrictions.blocked
         if blocked and _site(rule.name, node) in blocked:
             return None
-        g = Builder(self._workspace, rule.phase, node)
         try:
-            replacement = rule.rewrite(node, g)
-            pairs = edit.plan(node, replacement, g)
+            proposal = self._propose(rule, node)
         except NearMiss as miss:
             self._near_misses.setdefault(node, {})[rule.name] = str(miss)
         except (NoMatch, NotKnown):
@@ -153,17 +160,35 @@ class _Driver:
             self._log.faults[_site(rule.name, node)] = f"the rule failed: {error!r}"
         else:
             self._log.applied.append(_site(rule.name, node))
-            self._out_of_order |= isinstance(replacement, Mapping) and bool(g.nodes)
-            for old in pairs:
-                self._disturb(old.consumers())
-            self._inferred.update(g.nodes)
-            for survivor in edit.commit(node, pairs, g):
-                # A value that has lost a reader may now be private to another.
-                if len(readers := survivor.uses()) <= 2:
-                    self._settled.difference_update(use.node for use in readers)
-            return g.nodes if node.graph is None or g.nodes else [node]
-        edit.discard(g)
+            return self._commit(node, proposal)
         return None
+
+    def _propose(self, rule: Rule, node: ir.Node) -> Proposal:
+        try:
+            return propose(self._workspace, rule, node)
+        except Undecided as undecided:
+            question, site = undecided, _site(rule.name, node)
+        # A successor inherits the name of its site, and is not decided about again.
+        expect(site not in self._log.decisions)
+        build = partial(propose, self._workspace, rule, node)
+        variant = self._restrictions.decisions.get(site, question.untimed)
+        if self._choose and node.graph is self._workspace.model.graph:
+            variant = self._choose(site, question, build)
+        self._log.decisions[site] = variant
+        expect(variant is not None)
+        return build(variant)
+
+    def _commit(self, node: ir.Node, proposal: Proposal) -> list[ir.Node]:
+        g, pairs, in_order = proposal
+        self._out_of_order |= not in_order
+        for old in pairs:
+            self._disturb(old.consumers())
+        self._inferred.update(g.nodes)
+        for survivor in edit.commit(node, pairs, g):
+            # A value that has lost a reader may now be private to another.
+            if len(readers := survivor.uses()) <= 2:
+                self._settled.difference_update(use.node for use in readers)
+        return g.nodes if node.graph is None or g.nodes else [node]
 
 
 def _site(rule: str, node: ir.Node) -> Site:

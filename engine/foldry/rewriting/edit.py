@@ -83,6 +83,8 @@ def discard(g: Builder) -> None:
     """Undo what a rule built before it refused."""
     for node in g.nodes:
         _detach(node)
+    # What was only tried must not show in the result's names, or a plan would not repeat it.
+    g.workspace.names_given = g.names_before
 
 
 def remove_unread(candidates: Iterable[ir.Value]) -> set[ir.Value]:

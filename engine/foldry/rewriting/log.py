@@ -20,6 +20,8 @@ class Site(NamedTuple):
 class Log:
     applied: list[Site] = field(default_factory=list)
     near_misses: dict[Site, str] = field(default_factory=dict)
+    decisions: dict[Site, str | None] = field(default_factory=dict)
+    """The variant taken wherever a rule offered a choice."""
     faults: dict[Site, str] = field(default_factory=dict)
     """Rules that raised an error of their own, and were left out there."""
 

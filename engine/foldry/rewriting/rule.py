@@ -30,6 +30,13 @@ class NearMiss(NoMatch):
     """The pattern is here, but the rule cannot apply. The report shows the reason."""
 
 
+class Undecided(Exception):
+    """The rule applies, but only timing can tell whether it pays, or which variant does."""
+
+    def __init__(self, variants: tuple[str, ...], untimed: str | None) -> None:
+        self.variants, self.untimed = variants, untimed
+
+
 class Phase(IntEnum):
     """Phases run in order, so that rules cannot undo each other. Folding goes on throughout."""
 
@@ -37,7 +44,10 @@ class Phase(IntEnum):
     RECURRENCE = 1
     PRUNE = 2
     FUSE = 3
-    LOWER = 4
+    RESTRUCTURE = 4
+    PACK = 5
+    CHOOSE = 6
+    LOWER = 7
 
 
 _PHASE_OF_FAMILY = {
@@ -45,6 +55,10 @@ _PHASE_OF_FAMILY = {
     "prune": Phase.PRUNE,
     "fuse": Phase.FUSE,
     "recurrence": Phase.RECURRENCE,
+    "attention": Phase.RESTRUCTURE,
+    "product": Phase.RESTRUCTURE,
+    "padding": Phase.PACK,
+    "conv": Phase.CHOOSE,
     "decompose": Phase.LOWER,
 }
 

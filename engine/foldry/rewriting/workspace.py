@@ -1,7 +1,6 @@
 """A model that is being rewritten, with what all its rewrites share."""
 
 from collections.abc import Hashable
-from itertools import count
 
 import onnx_ir as ir
 
@@ -22,7 +21,7 @@ class Workspace:
         self.target = Target(model.opset_imports.get("", 1), options)
         self.spill = Spill()
         self._taken: set[str | None] = set()
-        self._counter = count()
+        self.names_given = 0
         self._adopt(model.graph)
         self.inference = Inference(model, untied)
         self.earlier: list[dict[Hashable, list[ir.Node]]] = []
@@ -40,6 +39,7 @@ class Workspace:
                 self._adopt(body)
 
     def fresh_name(self) -> str:
-        while (name := f"_{next(self._counter)}") in self._taken:
-            pass
-        return name
+        while True:
+            self.names_given += 1
+            if (name := f"_{self.names_given}") not in self._taken:
+                return name

@@ -25,6 +25,7 @@ class Inference:
     def __init__(self, model: ir.Model, untied: frozenset[str] = frozenset()) -> None:
         """`untied` names input dimensions that share a name but are known to differ."""
         self.origins: dict[Var, tuple[ir.Value, int]] = {}
+        self._numbers: dict[ir.Value, int] = {}
         self._covers: dict[Int, set[Int]] = {}
         self._standard = StandardInference(model.opset_imports)
         self._static_inputs = all(v.shape and v.shape.is_static() for v in model.graph.inputs)
@@ -110,8 +111,11 @@ class Inference:
         return tuple(completed)
 
     def symbol_for(self, value: ir.Value, axis: int) -> Expr:
-        dim = symbol(f"{value.name}[{axis}]", 0, LARGEST_DIM)
+        # Not by its name, which a tensor in another body may have too.
+        number = self._numbers.setdefault(value, len(self._numbers))
+        dim = symbol(f"t{number}_{axis}", 0, LARGEST_DIM)
         self.origins[next(variables(dim))] = value, axis
+        self._covers.pop(dim, None)
         return dim
 
     def carry_over(self, old: ir.Value, new: ir.Value) -> None:

@@ -1,6 +1,8 @@
 """The original and the result side by side, with all the runtime's optimizations on."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +25,8 @@ _BEYOND_DOUBT = 1.25
 def measure(
     before: ir.Model, after: ir.Model, feeds: Feeds, options: Options, scratch: Path
 ) -> Timing:
-    threads, draws = runtime.threads_for(options.threads), Draws(before)
-    scratch.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="time-", dir=scratch) as folder:
-        paths = [Path(folder, name) for name in ("before.onnx", "after.onnx")]
-        for model, path in zip((before, after), paths, strict=True):
-            formats.write(draws.fix(model), path)
+    threads = runtime.threads_for(options.threads)
+    with _as_files(before, after, scratch) as paths:
         races = [_race(paths, feeds, threads, after_first=False)]
         first = races[0].speedup
         if first.verdict != "no measurable change" and not (
@@ -44,6 +42,26 @@ def measure(
             after=_measurement(pooled.after, paths[1], feeds, threads),
             speedup=_agreed(pooled, races),
         )
+
+
+def speedup_of(
+    before: ir.Model, after: ir.Model, feeds: Feeds, options: Options, scratch: Path
+) -> Speedup | None:
+    """Only how the two compare; None if one does not run."""
+    with _as_files(before, after, scratch) as paths, suppress(*runtime.ERRORS):
+        return _race(paths, feeds, runtime.threads_for(options.threads), after_first=False).speedup
+    return None
+
+
+@contextmanager
+def _as_files(before: ir.Model, after: ir.Model, scratch: Path) -> Iterator[list[Path]]:
+    draws = Draws(before)
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="time-", dir=scratch) as folder:
+        paths = [Path(folder, name) for name in ("before.onnx", "after.onnx")]
+        for model, path in zip((before, after), paths, strict=True):
+            formats.write(draws.fix(model), path)
+        yield paths
 
 
 def _race(paths: list[Path], feeds: Feeds, threads: int, *, after_first: bool) -> Race:

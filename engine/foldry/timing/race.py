@@ -63,10 +63,11 @@ def median_interval(ordered: Sequence[float]) -> tuple[float, float]:
     return ordered[outside], ordered[-1 - outside]
 
 
-def race(before: Call, after: Call, seconds: float) -> Race:
+def race(before: Call, after: Call, seconds: float, between: Call = lambda: None) -> Race:
     """Warm up, then alternate until the answer is clear or `seconds` have passed.
 
-    Both sides are called equally often, so seeded random operators stay in step.
+    Both sides are called equally often, so seeded random operators stay in step. `between`
+    is called before each, and is not timed.
     """
     # The runtime plans its memory in the first run, and allocates by that plan in the second.
     for call in (before, after) * 2:
@@ -76,6 +77,7 @@ def race(before: Call, after: Call, seconds: float) -> Race:
     with collector_paused():
         for rounds in range(1, _MOST_ROUNDS + 1):
             for call, times in sides:
+                between()
                 began = time.perf_counter()
                 call()
                 times.append(time.perf_counter() - began)
