@@ -30,28 +30,34 @@ _ACTIVATING = SQUASHING | OPERATORS
 _WITHIN_STEP = (
     ARITHMETIC | GATING | _ACTIVATING | PRODUCTS | RESHAPES | {"Concat", "Slice", "Split", "Where"}
 )
+_ENDING = ARITHMETIC | _ACTIVATING | {"Where"}
 _MOST_VISITS = 256
 
 
 def _downstream(state: ir.Value, graph: ir.Graph | None) -> Iterator[ir.Value]:
     """The values that could be the next state, nearest first."""
-    pending, seen = deque([(state, False, 0)]), {(state, False)}
+    pending, seen = deque([(state, False)]), {(state, False)}
     while pending and len(seen) < _MOST_VISITS:
-        value, squashed, products = pending.popleft()
-        for node in value.consumers():
-            if node.graph is not graph or node.domain or node.op_type not in _WITHIN_STEP:
+        value, activated = pending.popleft()
+        for node in _readers_in_step(value, activated, value is state):
+            if node.graph is not graph:
                 continue
-            depth = products + (node.op_type in PRODUCTS | OPERATORS)
-            # Only a reset gate puts a second product in a step, and it comes before the candidate.
-            if depth > 2 or (squashed and depth > products):
-                continue
-            after = squashed or node.op_type in _ACTIVATING
+            after = activated or node.op_type in _ACTIVATING
             for result in node.outputs:
                 if (result, after) not in seen and is_read(result):
                     seen.add((result, after))
-                    pending.append((result, after, depth))
-                    if after and node.op_type in ARITHMETIC | _ACTIVATING | {"Where"}:
+                    pending.append((result, after))
+                    if after and node.op_type in _ENDING:
                         yield result
+
+
+def _readers_in_step(value: ir.Value, activated: bool, is_start: bool) -> list[ir.Node]:
+    """The readers of a value, but for those that belong to a later step."""
+    blended = made_by(value, "Add", "Sub", "Sum", "Where")
+    if not is_start and (activated or blended) and is_projected(value):
+        return []
+    readers = [n for n in value.consumers() if n.op_type in _WITHIN_STEP and not n.domain]
+    return [node for node in readers if node.op_type in SQUASHING and not is_start] or readers
 
 
 def _cells_after(

@@ -29,15 +29,13 @@ def accumulated(
         last = at_iteration(loop.counters.known[state.variable], loop.count)
         count = g.reshape(g.op("Identity", [last]), shape(state.initial))
         return {state.final: g.op("Cast", count, to=int(dtype(state.initial)))}
-    node = made_by(state.updated, "Concat", "Identity", "ScatterND", "SequenceInsert")
+    node = made_by(state.updated, "Concat", "ScatterND", "SequenceInsert")
     if node is None:
         raise NearMiss(_UNEXPLAINED)
     if node.op_type == "Concat" and len(node.inputs) == 3:
         return {state.final: _spliced(g, loop, lifter, state, node)}
     require(node.inputs[0] is state.variable, _UNEXPLAINED)
     match node.op_type, operands(node):
-        case "Identity", _:
-            return {state.final: state.initial}
         case "SequenceInsert", [_, each]:
             return _listed(g, state, lifter.lift(each))
         case "Concat", [_, each]:

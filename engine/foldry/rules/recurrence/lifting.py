@@ -26,15 +26,18 @@ class Lifter:
     def __init__(self, g: Builder, loop: Iterations) -> None:
         self._g, self._loop = g, loop
         self.lifted: dict[ir.Value, ir.Value] = {}
+        self._require_fixed(loop.count)
 
     def dims(self, value: ir.Value) -> list[Int]:
-        """The value's shape, which must be known before the loop starts."""
+        self._require_fixed(*shape(value))
+        return list(shape(value))
+
+    def _require_fixed(self, *sizes: Int) -> None:
         origins = self._g.workspace.inference.origins
         require(
-            all(self._loop.is_outside(origins[v][0]) for d in shape(value) for v in variables(d)),
-            "a shape may change from one iteration to the next",
+            all(self._loop.is_outside(origins[v][0]) for size in sizes for v in variables(size)),
+            "a size may change from one iteration to the next",
         )
-        return list(shape(value))
 
     def lift(self, value: ir.Value | Frame) -> ir.Value:
         if isinstance(value, Frame):
@@ -46,6 +49,7 @@ class Lifter:
     def _frames(self, frame: Frame) -> ir.Value:
         g, count = self._g, self._loop.count
         start, stride = progression(frame.position)
+        self._require_fixed(start)
         whole = time_major(g, frame)
         if (start, stride, count) == (0, 1, frame.dims[frame.axis]):
             return whole

@@ -61,6 +61,8 @@ def is_projected(value: ir.Value) -> bool:
 
 
 def is_boundary(value: ir.Value) -> bool:
+    if value.producer() is None:
+        return True
     return any(use.node.op_type in SQUASHING for use in value.uses()) or is_projected(value)
 
 

@@ -4,6 +4,8 @@ Reading stops at whatever a matrix product reads, and at whatever both an activa
 arithmetic read. A cell's inputs and states are such values, so a step is read without its past.
 """
 
+from functools import cache
+
 import numpy as np
 import onnx_ir as ir
 
@@ -46,6 +48,7 @@ class Reader:
     def __init__(self) -> None:
         self._known: dict[ir.Value, Polynomial] = {}
         self._depth = 0
+        self._is_boundary = cache(is_boundary)
         self.origins: dict[Gate, ir.Value] = {}
         """What each activation was applied to."""
 
@@ -69,7 +72,10 @@ class Reader:
         if number is None or not np.isfinite(number):
             expect(width(value) == width(result))
         expect(rows(value) in (1, rows(result)))
-        return opaque(value) if is_boundary(core(value)) else self.expand(value)
+        return self._within_step(value)
+
+    def _within_step(self, value: ir.Value) -> Polynomial:
+        return opaque(value) if self._is_boundary(core(value)) else self.expand(value)
 
     def _computed(self, value: ir.Value) -> Polynomial:
         node = value.producer()
@@ -90,8 +96,7 @@ class Reader:
             self.origins[gate] = core(operand(node, 0))
             return p.of_gate(gate)
         span = _span(node, value)
-        whole = operand(node, 0)
-        return p.columns(opaque(whole) if is_boundary(core(whole)) else self.expand(whole), span)
+        return p.columns(self._within_step(operand(node, 0)), span)
 
     def _operator(self, node: ir.Node, value: ir.Value) -> Polynomial:
         state, memory = single_step(node)

@@ -145,3 +145,31 @@ def test_opsets(opset):
     graph = looped(cell, dims="5, B")
     graph.opset_import[0].version = opset
     fused(graph)
+
+
+@pytest.mark.parametrize("passed_on", ["", "_again"])
+def test_weights_and_inputs_that_are_carried_as_variables(passed_on):
+    unchanged = {"frames": "float[?, ?, 4]", "kernel": "float[4, 12]", "limit": "int32"}
+    copies = "\n".join(f"{name}_again = Identity ({name})" for name in unchanged)
+    taken, given = (
+        ", ".join(f"{kind} {name}{suffix}" for name, kind in unchanged.items())
+        for suffix in ("", passed_on)
+    )
+    text = f"""g (float[B, T, 4] x, float[B, 4] h) => (float[B, 4] last, float[4, 12] same) {{
+        dims = Shape (x)
+        narrow = Cast <to = 6> (dims)
+        length = Gather (narrow, k1)
+        start = Less (zero, length)
+        by_time = Transpose <perm = [1, 0, 2]> (x)
+        count, last, rest, same, end = Loop (ever, start, zero, h, by_time, R, length) <
+            body = step (int64 i, bool go, int32 t, float[?, 4] h0, {taken})
+            => (bool more, int32 next, float[?, 4] h1, {given}) {{
+                next = Add (t, unit)
+                x0 = Gather (frames, t)
+                {STEP.replace(", R,", ", kernel,")}
+                {copies}
+                below = Less (next, limit)
+                more = And (below, go)
+            }}>
+    }}"""
+    fused(model(text, ever=2**63 - 1, zero=np.int32(0), unit=np.int32(1)))
