@@ -41,15 +41,19 @@ def _fuse_transformer(model: str, result: str) -> None:
 class Peer(NamedTuple):
     distribution: str
     optimize: Callable[[str, str], None]
+    needs_torch: bool = False
 
 
 PEERS = {
     "onnxsim": Peer("onnxsim", _simplify),
     "onnxslim": Peer("onnxslim", _slim),
     "onnxscript": Peer("onnxscript", _fuse_for_runtime),
-    "ort-transformers": Peer("onnxruntime", _fuse_transformer),
+    "ort-transformers": Peer("onnxruntime", _fuse_transformer, needs_torch=True),
 }
 
 if __name__ == "__main__":
     name, *paths = sys.argv[1:]
+    if not PEERS[name].needs_torch:
+        # onnxsim loads PyTorch if it finds it, which would more than double its cost.
+        sys.modules["torch"] = None  # type: ignore[assignment]
     PEERS[name].optimize(*paths)
