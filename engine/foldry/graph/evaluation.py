@@ -36,7 +36,6 @@ _EXACT: dict[str, Callable[..., Array]] = {
     "Not": np.logical_not,
     "And": np.logical_and,
     "Or": np.logical_or,
-    "Where": np.where,
 }
 
 
@@ -74,6 +73,8 @@ def _moved(node: ir.Node, arrays: list[Array]) -> Array:
     match kind(node), arrays:
         case "Transpose", [data]:
             return data.transpose(permutation(node))
+        case "Where", [_, first, _] if not np.signbit(first[first == 0]).any():
+            return np.asarray(np.where(*arrays))  # The runtime turns a first -0 into +0.
         case "Concat", _:
             return np.concatenate(arrays, axis_of(node, arrays[0].ndim))
         case "Gather", [data, indices]:
@@ -95,9 +96,10 @@ def _with_runtime(
 ) -> list[Any]:
     from foldry import runtime
 
-    feeds = {str(value.name): known[value] for value in (*operands(node), *captures(node))}
+    read = *operands(node), *captures(node)
     names = [value.name for value in node.outputs if value.name]
     try:
+        feeds = {str(value.name): _as_text(known[value]) for value in read}
         graph = onnx.helper.make_graph(
             [ir.serde.serialize_node(node)],
             "constant",
@@ -111,6 +113,14 @@ def _with_runtime(
     except Exception as error:  # The runtime's errors share no narrower base.
         raise NotKnown from error
     return [results.get(str(value.name)) for value in node.outputs]
+
+
+def _as_text(data: Any) -> Any:
+    """Strings are stored as bytes, of which the runtime would take the `repr`."""
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "OS":
+        return data
+    texts = [item.decode() if isinstance(item, bytes) else item for item in data.flat]
+    return np.array(texts, object).reshape(data.shape)
 
 
 def _declaration(name: str, data: Any) -> onnx.ValueInfoProto:

@@ -130,6 +130,7 @@ def _transpose(node: ir.Node, axis: int) -> Flow:
 @_traces(*RESHAPES)
 def _reshape(node: ir.Node, axis: int) -> Flow:
     before, after = shape(operand(node, 0)), shape(node.outputs[0])
+    _only_if(0 not in before, {})  # After a zero, all products are equal.
     for own, dim in enumerate(before):
         if dim == after[axis] and product(before[:own]) == product(after[:axis]):
             return {0: own}

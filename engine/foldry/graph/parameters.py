@@ -35,8 +35,10 @@ class Cut(NamedTuple):
             raise NotKnown
         start, end = _from_front(self.start, extent), _from_front(self.end, extent)
         if self.step > 0:
-            start, end = minimum(maximum(start, 0), extent), minimum(end, extent)
-            return start, floordiv(maximum(end - start, 0) + self.step - 1, self.step)
+            end = minimum(end, extent)
+            # In this form, the last few positions of any axis are visibly few.
+            span = maximum(minimum(end - start, end), 0)
+            return minimum(maximum(start, 0), extent), floordiv(span + self.step - 1, self.step)
         if self.end in (END, 2**31 - 1):
             raise NotKnown  # The runtime takes these as "to the front"; the standard does not.
         start = minimum(maximum(start, 0), extent - 1)

@@ -79,7 +79,11 @@ def reshape(node: ir.Node, _: Inference) -> Inferred:
 
 
 def _is_extent(dim: Int) -> bool:
-    """Whether a computed Reshape entry is a size, not a marker, for inputs that are not empty."""
+    """Whether a computed Reshape entry is a size, not a marker, for inputs that are not empty.
+
+    Where such an entry happens to be 0, Reshape copies whichever dimension is in that place. No
+    model means that, and allowing for it would leave every computed shape unknown.
+    """
     if at_most(0, dim):
         return True
     return at_most(0, substitute(dim, {v: of_atom(v) + 1 for v in variables(dim)}))

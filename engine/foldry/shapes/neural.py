@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from foldry.algebra import Int, floordiv
+from foldry.algebra import Int, at_most, floordiv
 from foldry.graph.facts import (
     NotKnown,
     constant,
@@ -80,7 +80,9 @@ def _positions(node: ir.Node, extent: Int, window: Window) -> Int | None:
     if isinstance(span, int) and span < 0:
         return None
     if not param(node, "ceil_mode"):
-        return floordiv(span, window.stride) + 1
+        # The runtime's division truncates, so a pool makes one step on too short an axis.
+        may_truncate = node.op_type != "Conv" and window.stride > 1 and not at_most(0, span)
+        return None if may_truncate else floordiv(span, window.stride) + 1
     last = floordiv(span + window.stride - 1, window.stride)
     # Runtimes differ on a last window that starts in the padding.
     starts_inside = isinstance(last, int) and last * window.stride < static(extent) + window.before

@@ -9,6 +9,7 @@ from foldry.graph.evaluation import evaluate
 from foldry.graph.facts import (
     MOST_ELEMENTS,
     NotKnown,
+    elements,
     is_literal,
     literal,
     operand,
@@ -18,7 +19,7 @@ from foldry.graph.facts import (
     splat,
 )
 from foldry.graph.operators import BROADCASTING, ELEMENTWISE, RESHAPES
-from foldry.rewriting import Builder, NoMatch, expect, made_by, rule
+from foldry.rewriting import Builder, NoMatch, expect, made_by, producer, rule
 
 _REARRANGING = RESHAPES | {"Expand", "Slice", "Tile", "Transpose"}
 
@@ -41,14 +42,20 @@ def _extents(node: ir.Node, spread: list[ir.Value], g: Builder) -> ir.Value | li
     """The result's shape; from an operand's own recipe where possible, as that needs no rank."""
     result, maker = node.outputs[0], made_by(spread[0], "ConstantOfShape", "Expand")
     if maker is not None and node.op_type not in _REARRANGING:
-        others = [value for value in operands(node) if value is not spread[0]]
-        seeds = operands(maker)[:-1]
+        target = operands(maker)[-1]
         with suppress(NotKnown):
-            if all(shape(value) == () for value in others + seeds):
-                return operands(maker)[-1]
+            if all(_is_scalar_or_spread_to(target, value) for value in operands(node)):
+                return target
             if shape(result) == shape(spread[0]) and _fills_its_target(maker):
-                return operands(maker)[-1]
+                return target
     return list(shape(result))  # type: ignore[arg-type]
+
+
+def _is_scalar_or_spread_to(target: ir.Value, value: ir.Value) -> bool:
+    if (maker := made_by(value, "ConstantOfShape", "Expand")) is None:
+        return shape(value) == ()
+    *seeds, extents = operands(maker)
+    return extents is target and all(shape(seed) == () for seed in seeds)
 
 
 def _fills_its_target(maker: ir.Node) -> bool:
@@ -56,6 +63,14 @@ def _fills_its_target(maker: ir.Node) -> bool:
         return True
     seed, target = operands(maker)
     return set(shape(seed)) <= {1} and shape(target) == (rank(maker.outputs[0]),)
+
+
+@rule("fold.expand-chain", "Expand")
+def expand_chain(node: ir.Node, g: Builder) -> ir.Value:
+    """Do two Expands in one step, where the second names every dimension."""
+    inner, extents = producer(operand(node, 0), "Expand"), operand(node, 1)
+    expect(tuple(elements(extents)) == shape(node.outputs[0]))
+    return g.like(node, operand(inner, 0), extents)
 
 
 @rule("fold.needless-expand", BROADCASTING - {"Clip", "PRelu"})

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from foldry.graph.evaluation import evaluate
@@ -20,7 +21,7 @@ from foldry.graph.facts import (
 from foldry.graph.operators import bodies, captures
 from foldry.rewriting import Builder, expect, rule
 from foldry.rewriting.edit import is_read
-from foldry.weights import byte_count
+from foldry.weights import Array, byte_count
 
 _NODE_BYTES = 128
 """About what a node takes in a file, with its names. A result this small is always folded."""
@@ -52,8 +53,18 @@ def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
         results = _from_facts(step) or evaluate(step, known, g.workspace.model.opset_imports)
         known.update(zip(step.outputs, results, strict=True))
     expect(all(isinstance(known[value], np.ndarray) for value in wanted))
-    expect(sum(known[value].nbytes for value in wanted) <= budget)
-    return [g.constant(known[value]) if value in wanted else None for value in node.outputs]
+    expect(sum(_stored_bytes(known[value]) for value in wanted) <= budget)
+    return [_stored(known[value], g) if value in wanted else None for value in node.outputs]
+
+
+def _stored(array: Array, g: Builder) -> ir.Value:
+    if array.dtype.kind != "O":
+        return g.constant(array)
+    return g.stored(ir.serde.deserialize_tensor(onnx.numpy_helper.from_array(array)))
+
+
+def _stored_bytes(array: Array) -> int:
+    return sum(map(len, array.flat)) if array.dtype.kind == "O" else array.nbytes
 
 
 def _from_facts(node: ir.Node) -> list[Any] | None:

@@ -14,7 +14,7 @@ from foldry.graph.facts import (
     scalar,
     shape,
 )
-from foldry.graph.operators import COMPARISONS, RESHAPES, SOFTMAXES, bodies, is_pure
+from foldry.graph.operators import COMPARISONS, RESHAPES, SOFTMAXES, bodies, is_pure, signature_of
 from foldry.graph.parameters import cuts, padding
 from foldry.rewriting import Builder, NoMatch, expect, producer, rule
 
@@ -71,19 +71,20 @@ def neutral_operand(node: ir.Node, g: Builder) -> ir.Value:
         # -0 + 0 is +0, and a division can tell them apart.
         if isinstance(number, float) and number == 0:
             exact = (math.copysign(1, number) < 0) == (node.op_type == "Add")
-            expect(exact or not _sign_of_zero_matters(node.outputs[0]))
+            expect(exact or not _sign_of_zero_matters(node.outputs[0], g.workspace.model.graph))
         return kept
     raise NoMatch
 
 
-def _sign_of_zero_matters(value: ir.Value) -> bool:
+def _sign_of_zero_matters(value: ir.Value, main: ir.Graph) -> bool:
     reached = [value]
     for each in reached:
-        if each.is_graph_output() and each.graph is not value.graph:
+        if each.is_graph_output() and each.graph is not main:
             return True
         for reader, position in each.uses():
             divides = (reader.op_type, position) in (("Div", 1), ("Reciprocal", 0), ("Pow", 0))
-            if divides or any(bodies(reader)) or len(reached) > _MOST_READERS:
+            opaque = signature_of(reader) is None or any(bodies(reader))
+            if divides or opaque or len(reached) > _MOST_READERS:
                 return True
             if reader.op_type not in _BLIND_TO_THE_SIGN_OF_ZERO:
                 reached += [result for result in reader.outputs if result not in reached]
@@ -107,6 +108,17 @@ def decided_where(node: ir.Node, g: Builder) -> ir.Value:
         if_true = if_true if taken else if_false
     expect(shape(if_true) == shape(node.outputs[0]))
     return if_true
+
+
+@rule("fold.negated-where", "Where")
+def negated_where(node: ir.Node, g: Builder) -> ir.Value:
+    """Where(Not(c), a, b) -> Where(c, b, a)."""
+    condition, if_true, if_false = operands(node)
+    negation, result = producer(condition, "Not"), node.outputs[0]
+    # The runtime keeps the sign of a zero from one side only.
+    floats = dtype(result).is_floating_point()
+    expect(not floats or not _sign_of_zero_matters(result, g.workspace.model.graph))
+    return g.like(node, operand(negation, 0), if_false, if_true)
 
 
 @rule("fold.same-type", ("Cast", "CastLike"))

@@ -3,10 +3,21 @@
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import Shape, dtype, elements, operand, operands, param, product, shape
-from foldry.graph.operators import RESHAPES
-from foldry.graph.parameters import permutation
-from foldry.rewriting import Builder, expect, is_private, producer, rule
+from foldry.graph.facts import (
+    Shape,
+    dtype,
+    elements,
+    front_axes,
+    operand,
+    operands,
+    param,
+    product,
+    rank,
+    shape,
+)
+from foldry.graph.operators import REDUCTIONS, RESHAPES, UNARY
+from foldry.graph.parameters import permutation, reduced_axes
+from foldry.rewriting import Builder, expect, is_private, made_by, producer, rule
 from foldry.rewriting.sizes import constant_target
 
 
@@ -53,6 +64,32 @@ def transpose_chain(node: ir.Node, g: Builder) -> ir.Value:
     first = permutation(inner)
     both = [first[axis] for axis in perm]
     return operand(inner, 0) if both == sorted(both) else g.like(node, operand(inner, 0), perm=both)
+
+
+@rule("fold.transposed-and-back", "Transpose")
+def transposed_and_back(node: ir.Node, g: Builder) -> ir.Value:
+    """Remove two Transposes that cancel, around operators on single elements."""
+    between, value = [], operand(node, 0)
+    while (step := made_by(value, *UNARY)) and is_private(value):
+        between.append(step)
+        value = operand(step, 0)
+    first = producer(value, "Transpose")
+    both = [permutation(first)[axis] for axis in permutation(node)]
+    expect(both == sorted(both))
+    value = operand(first, 0)
+    for step in reversed(between):
+        value = g.like(step, value)
+    return value
+
+
+@rule("fold.kept-axes", "Unsqueeze")
+def kept_axes(node: ir.Node, g: Builder) -> ir.Value:
+    """Let a reduction keep the axes that an Unsqueeze puts back."""
+    reduction = producer(operand(node, 0), *REDUCTIONS, "ArgMax", "ArgMin")
+    expect(is_private(reduction.outputs[0]) and not param(reduction, "keepdims"))
+    restored = front_axes(param(node, "axes"), rank(node.outputs[0]))
+    expect(sorted(restored) == reduced_axes(reduction))
+    return g.like(reduction, *reduction.inputs, keepdims=1)
 
 
 @rule("fold.transpose-of-merged-axes", "Reshape")

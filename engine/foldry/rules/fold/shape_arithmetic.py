@@ -83,4 +83,5 @@ def _steps(last: ir.Node) -> list[ir.Node]:
         if step.op_type not in ("Shape", "Size") and len(steps) < _MOST_NODES:
             makers = dict.fromkeys(value.producer() for value in operands(step))
             steps += [maker for maker in makers if maker is not None and maker not in steps]
-    return steps
+    # An Identity names an output. Counted, it would be traded for a duplicate, and back again.
+    return [step for step in steps if step.op_type != "Identity"]

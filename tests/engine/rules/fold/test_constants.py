@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from tests.engine.rules.fold.cases import graph
+from tests.engine.support import parse, rewritten, weight
+
+W = weight(64, 64)
+
+
+def folded(body, feeds=None, **weights):
+    model = graph(f"{body}; y = Add(x, c)", "float[1,1] x", "float[?,?]", **weights)
+    result = rewritten(model, feeds, passes=["fold"])
+    assert result.model.ByteSize() <= model.ByteSize() + 128
+    return result.ops[:-1]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Transpose(w); b = Erf(a); c = Softmax(b)",
+        "c, indices = TopK(w, [3])",
+        "a, b = Split(w); c = Mul(a, b)",
+        "a = Tile(w, [8, 1]); c = ReduceSum(a, [0])",
+        "a = Constant<value_floats = [1.0, 2.0]>(); c = Sqrt(a)",
+        "c = If(yes) <then_branch = t () => (float[?,?] a) { a = Neg(w) },"
+        " else_branch = e () => (float[?,?] b) { b = Abs(x) }>",
+    ],
+)
+def test_an_operator_on_constants_is_computed(body):
+    assert folded(body, w=W) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        pytest.param("c = Tile(w, [2, 1])", "Tile", id="larger than its operand"),
+        pytest.param("c = MatMul(column, row)", "MatMul", id="an outer product"),
+        pytest.param("c = Cast<to = 1>(small)", "Cast", id="stored narrow"),
+        pytest.param("c = DequantizeLinear(small, one)", "DequantizeLinear", id="quantized"),
+        pytest.param("a = Neg(w); b = Mul(x, w); c = Mul(a, b)", "Neg Mul Mul", id="read twice"),
+    ],
+)
+def test_the_file_never_grows(body, left):
+    stored = {"w": W, "column": weight(64, 1), "row": weight(1, 64), "small": W.astype(np.int8)}
+    assert folded(body, **{k: v for k, v in stored.items() if k in body}) == left.split()
+
+
+def test_random_numbers_are_drawn_at_each_run():
+    assert folded("c = RandomNormalLike(w)", feeds=[], w=W) == ["RandomNormalLike"]
+
+
+def test_an_operator_that_fails_is_left_to_fail():
+    assert folded("c = Gather(w, [64])", feeds=[], w=W) == ["Gather"]
+
+
+@pytest.mark.parametrize(("other", "count"), [(W, 1), (np.where(W[-1, -1] == W, 0, W), 2)])
+def test_weights_are_shared_only_if_equal_to_the_end(other, count):
+    model = graph("a = Mul(x, v); y = Sub(a, w)", "float[1,1] x", "float[?,?]", v=other, w=W)
+    assert len(rewritten(model).model.graph.initializer) == count
+
+
+@pytest.mark.parametrize(
+    ("call", "result"), [("StringConcat(a, b)", "string"), ("Cast<to = 1>(b)", "float")]
+)
+def test_strings_are_folded_as_text(call, result):
+    texts = {"a": np.array(["é", ""], object), "b": np.array(["1", "2.5"], object)}
+    model = graph(f"y = {call}", "", f"{result}[2]", opset=20, **texts)
+    assert rewritten(model).ops == ["Identity"]
+
+
+def test_a_branch_that_a_static_size_decides_is_inlined():
+    body = """s = Shape<start = 2>(x); c = Equal(s, [6])
+        y = If(c) <then_branch = t () => (float[?,?,?] a) { a = Neg(x) },
+                   else_branch = e () => (float[?,?,?] b) { b = Abs(x) }>"""
+    assert rewritten(graph(body)).ops == ["Neg"]
+    # The first dimension is dynamic, so either branch may run.
+    assert "If" in rewritten(graph(body.replace("start = 2", "end = 1"))).ops
+
+
+def test_each_call_of_a_function_gets_its_own_attributes():
+    text = """<ir_version: 10, opset_import: ["" : 17, "local" : 1]>
+    g (float[N] x) => (float[N] y) {
+        a = local.Leak<slope = 0.5>(x)
+        y = local.Leak(a)
+    }
+    <domain: "local", opset_import: ["" : 17]>
+    Leak<slope: float = 0.25>(v) => (r) { r = LeakyRelu<alpha: float = @slope>(v) }"""
+    result = rewritten(parse(text))
+    assert [node.attribute[0].f for node in result.model.graph.node] == [0.5, 0.25]
+    assert not result.model.functions
