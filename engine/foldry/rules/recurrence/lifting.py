@@ -56,8 +56,10 @@ class Lifter:
         if isinstance(start, int) and isinstance(count, int):
             require(count < 2**31, "the loop runs past the end of its input")
             return g.op("Gather", whole, start + stride * np.arange(count), axis=0)
-        first, limit = (g.op("Squeeze", [n], axes=[0]) for n in (start, start + stride * count))
-        return g.op("Gather", whole, g.op("Range", first, limit, stride), axis=0)
+        # ONNX Runtime turns a Gather of a Range into a Slice, which misreads negative bounds.
+        iterations = g.op("Range", 0, g.op("Squeeze", [count], axes=[0]), 1)
+        positions = g.op("Add", g.op("Mul", iterations, stride), [start])
+        return g.op("Gather", whole, positions, axis=0)
 
     def _invariant(self, value: ir.Value | None) -> ir.Value | None:
         """The value as it can be read outside the loop, if no iteration changes it."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from foldry.runtime import open_session
 from tests.engine.rules.recurrence.cells import GRU, feeds, looped, model
 from tests.engine.support import rewritten, run, weight
 
@@ -45,6 +46,13 @@ def test_no_trips_leave_the_initial_state(sample):
     last, steps = run(result.model, sample)
     np.testing.assert_array_equal(last, sample["h"])
     assert not steps.size
+
+
+def test_counting_down_survives_the_runtimes_own_optimizations():
+    cell = "left = Sub (length, next) frame = Gather (x, left)" + GRU.replace("(x{t},", "(frame,")
+    graph, sample = looped(cell, dims="T, B", trips="length"), feeds(4)
+    session = open_session(fused(graph).model.SerializeToString(), optimized=True)
+    np.testing.assert_allclose(session.run(None, sample)[0], run(graph, sample)[0], atol=1e-5)
 
 
 def test_an_empty_batch():

@@ -11,4 +11,5 @@ def test_every_spelling_becomes_one_operator_for_each_layer(kind, form, seed):
     written = Recurrence(seed, kind, form)
     result = rewritten(written.model)
     assert result.counts[kind] == len(written.layers), result.reasons()
-    assert not {"Loop", "Scan", "Gemm", "MatMul", "Mul", "Relu", "Tanh"} & {*result.counts}
+    stepwise = {"Loop", "Scan", "Gemm", "MatMul", "Sigmoid", "HardSigmoid", "Relu", "Tanh"}
+    assert stepwise.isdisjoint(result.counts)
