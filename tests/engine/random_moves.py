@@ -144,6 +144,13 @@ def concat(g, x):
 
 
 @move
+def stack(g, x):
+    axis = _axis(g, x, 1)
+    layers = [g.op("Unsqueeze", each, axes=[axis]) for each in (x, g.pick(x, None) or unary(g, x))]
+    return g.op("Concat", *layers, axis=g.pick(axis, axis, 0))
+
+
+@move
 def split(g, x):
     axis = _axis(g, x)
     sizes = g.pick(None, [1, g.shape(x)[axis] - 1])

@@ -42,6 +42,8 @@ _EXACT: dict[str, Callable[..., Array]] = {
 def evaluate(node: ir.Node, known: Mapping[ir.Value, Any], opsets: Mapping[str, int]) -> list[Any]:
     """The node's results, one for each output. Raises `NotKnown` if it cannot be run."""
     arrays = [known[value] for value in operands(node)]
+    if kind(node) in ("Div", "Mod") and _division_traps(*arrays):
+        raise NotKnown
     if all(isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays):
         try:
             with np.errstate(all="ignore"):
@@ -49,6 +51,14 @@ def evaluate(node: ir.Node, known: Mapping[ir.Value, Any], opsets: Mapping[str, 
         except (NotKnown, IndexError, ValueError):
             pass
     return _with_runtime(node, known, opsets)
+
+
+def _division_traps(dividend: Array, divisor: Array) -> bool:
+    """Whether the processor would end the whole process, over a branch that may never run."""
+    if divisor.dtype.kind not in "iu":
+        return False
+    overflows = (divisor == -1).any() and (dividend == np.iinfo(dividend.dtype).min).any()
+    return bool(overflows or (divisor == 0).any())
 
 
 def _with_numpy(node: ir.Node, arrays: list[Array]) -> Array:
@@ -73,8 +83,8 @@ def _moved(node: ir.Node, arrays: list[Array]) -> Array:
     match kind(node), arrays:
         case "Transpose", [data]:
             return data.transpose(permutation(node))
-        case "Where", [_, first, _] if not np.signbit(first[first == 0]).any():
-            return np.asarray(np.where(*arrays))  # The runtime turns a first -0 into +0.
+        case "Where", [_, if_true, _] if not np.signbit(if_true[if_true == 0]).any():
+            return np.asarray(np.where(*arrays))  # The runtime would turn that -0 into +0.
         case "Concat", _:
             return np.concatenate(arrays, axis_of(node, arrays[0].ndim))
         case "Gather", [data, indices]:

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from foldry.algebra import Int, at_most, floordiv, floormod, maximum, minimum
 from foldry.graph.facts import INDEX_TYPES, MOST_ELEMENTS, facts, operand, operands, param
 from foldry.graph.operators import COMPARISONS, ELEMENTWISE
-from foldry.shapes.inference import Inference
+from foldry.shapes.inference import Inference, is_unwieldy
 from foldry.shapes.registry import Inferred, infers
 from foldry.weights import Array
 
@@ -84,6 +84,12 @@ def _compute(node: ir.Node, dtype: ir.DataType | None, contents: list[Array]) ->
         return None
     limit = 2 ** (dtype.bitwidth - 1)
     results = (None if None in row else function(*row) for row in together)
-    # A number that overflows is left for the runtime to wrap around.
-    fitting = [None if isinstance(r, int) and not -limit <= r < limit else r for r in results]
-    return np.array(fitting, object).reshape(together.shape)
+    followed = [r if r is not None and _can_follow(r, limit) else None for r in results]
+    return np.array(followed, object).reshape(together.shape)
+
+
+def _can_follow(value: Int, limit: int) -> bool:
+    """What overflows, or would for all but tiny sizes, is left for the runtime to wrap around."""
+    if isinstance(value, int):
+        return -limit <= value < limit
+    return not is_unwieldy(value) and all(abs(c) < limit // 2 for c in value.terms.values())

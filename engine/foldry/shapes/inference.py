@@ -105,7 +105,7 @@ class Inference:
                 and (dim is None or isinstance(earlier[axis], int))
             ):
                 dim = earlier[axis]
-            elif dim is None or _is_unwieldy(dim):
+            elif dim is None or (dim < 0 if isinstance(dim, int) else is_unwieldy(dim)):
                 dim = self.symbol_for(value, axis)
             completed.append(dim)
         return tuple(completed)
@@ -187,9 +187,7 @@ def untied_dimensions(model: ir.Model, samples: Sequence[Mapping[str, Any]]) -> 
     return frozenset(untied)
 
 
-def _is_unwieldy(dim: Int) -> bool:
-    if isinstance(dim, int):
-        return dim < 0
+def is_unwieldy(dim: Expr) -> bool:
     return sum(len(atom.text) for monomial in dim.terms for atom in monomial) > _LONGEST_EXPRESSION
 
 

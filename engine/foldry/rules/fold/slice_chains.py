@@ -1,7 +1,8 @@
-"""Chains of slices, splits and concatenations."""
+"""Chains of slices, paddings, splits and concatenations."""
 
 from itertools import accumulate
 
+import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import (
@@ -16,7 +17,7 @@ from foldry.graph.facts import (
     shape,
     static,
 )
-from foldry.graph.parameters import END, Cut, cuts
+from foldry.graph.parameters import END, Cut, cuts, padding
 from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, producer, rule
 
 
@@ -58,6 +59,35 @@ def slice_of_concat(node: ir.Node, g: Builder) -> ir.Value:
         if offset == start and shape(part) == shape(node.outputs[0]):
             return part
     raise NoMatch
+
+
+@rule("fold.gather-of-stack", "Gather")
+def gather_of_stack(node: ir.Node, g: Builder) -> ir.Value:
+    """Take a tensor that was stacked with others, where a Gather picks it out again."""
+    stack, index = operands(node)
+    concat = made_by(stack, "Concat")
+    layers = operands(concat) if concat else [stack]
+    expect(made_by(layers[0], "Unsqueeze") and rank(index) == 0)
+    axis, position = axis_of(node, rank(stack)), int(constant(index))
+    expect(concat is None or axis_of(concat, rank(stack)) == axis)
+    expect(shape(stack)[axis] == len(layers) and -len(layers) <= position < len(layers))
+    expect(all(shape(layer)[axis] == 1 for layer in layers))
+    source = operand(producer(layers[position], "Unsqueeze"), 0)
+    expect(shape(source) == shape(node.outputs[0]))
+    return source
+
+
+@rule("fold.pad-chain", "Pad")
+def pad_chain(node: ir.Node, g: Builder) -> ir.Value:
+    """Pad with zeros once."""
+    inner = producer(operand(node, 0), "Pad")
+    expect(is_private(inner.outputs[0]))
+    for pad in (inner, node):
+        fill = param(pad, "constant_value", param(pad, "value", 0))
+        expect(param(pad, "mode") == "constant" and repr(fill) in ("0", "0.0"))
+    amounts = np.array([[list(map(static, ends)) for ends in padding(p)] for p in (inner, node)])
+    expect((amounts >= 0).all())
+    return g.op("Pad", operand(inner, 0), pads=amounts.sum(axis=0).T.ravel().tolist())
 
 
 @rule("fold.concat-chain", "Concat")

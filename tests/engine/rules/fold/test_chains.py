@@ -35,6 +35,9 @@ FOLDED = [
      "Exp"),
     ("concat-chain", "a = Concat<axis = 0>(x, x); c = Concat<axis = -3>(a, x)", "Concat"),
     ("concat-chain", "a, b = Split<axis = 2>(x); c = Concat<axis = 2>(a, b)", ""),
+    ("gather-of-stack", "e = Exp(x); a = Unsqueeze(x, [1]); b = Unsqueeze(e, [1]); "
+     "d = Concat<axis = 1>(b, a); c = Gather<axis = 1>(d, first)", "Exp"),
+    ("pad-chain", "a = Pad(x, [0, 1, 0, 0, 0, 2]); c = Pad(a, [0, 1, 3, 0, 1, 0], zero)", "Pad"),
     ("sequence-element", "a = SplitToSequence<axis = 1>(x); c = SequenceAt(a, first)", "Gather"),
     ("needless-expand", "s = Shape(x); a = Expand(one, s); c = Add(x, a)", "Add"),
     ("known-size", "s = Shape<start = 1>(x); t = Cast<to = 1>(s); u = ReduceSum(t); c = Mul(x, u)",
@@ -63,6 +66,9 @@ LEFT_ALONE = {
     "y = Reshape(b, [6, 4, -1])",
     "the Slice spans both parts": "a = Concat<axis = 1>(x, x); y = Slice(a, [2], [6], [1])",
     "the halves change places": "a, b = Split<axis = 2>(x); y = Concat<axis = 2>(b, a)",
+    "another axis is picked from": "a = Unsqueeze(x, [1]); y = Gather<axis = 2>(a, first)",
+    "cropped elements are gone": "a = Pad(x, [0, -1, 0, 0, 0, 0]); y = Pad(a, [0, 1, 0, 0, 0, 0])",
+    "the fills differ": "a = Pad(x, [0, 1, 0, 0, 0, 0], one); y = Pad(a, [0, 1, 0, 0, 0, 0])",
     "the axes differ": "a = Concat<axis = 0>(x, x); y = Concat<axis = 1>(a, a)",
     "the end depends on N": "a = Slice(x, [1], [5]); y = Slice(a, [-2], end)",
 }
@@ -135,3 +141,14 @@ def test_equal_sizes_that_are_both_outputs_settle():
 def test_a_negative_size_difference_is_truncated_not_floored():
     body = "s = Shape<end = 1>(x); a = Sub(s, [9]); y = Div(a, [2])"
     assert "Div" in rewritten(graph(body, result="int64[1]")).ops
+
+
+def test_a_size_that_overflows_wraps_around():
+    body = "s = Shape<end = 1>(x); a = Add(s, end); y = Less(a, [0])"
+    assert "Less" in rewritten(graph(body, result="bool[1]")).ops
+
+
+def test_a_size_that_is_squared_again_and_again_is_given_up():
+    squares = "".join(f"v{i + 1} = Mul(v{i}, v{i}); " for i in range(40))
+    body = f"s = Shape<end = 1>(x); v0 = Add(s, [1]); {squares} y = Neg(v40)"
+    assert rewritten(graph(body, result="int64[1]"), feeds=[]).counts["Mul"] >= 40

@@ -53,6 +53,13 @@ def test_an_operator_that_fails_is_left_to_fail():
     assert folded("c = Gather(w, [64])", feeds=[], w=W) == ["Gather"]
 
 
+@pytest.mark.parametrize("name", ["Div", "Mod"])
+@pytest.mark.parametrize("divisor", [0, -1])
+def test_a_division_that_traps_is_not_run(name, divisor):
+    model = graph(f"y = {name}([{-(2**63)}], [{divisor}])", "", "int64[1]")
+    assert rewritten(model, feeds=[]).ops == [name]
+
+
 @pytest.mark.parametrize(("other", "count"), [(W, 1), (np.where(W[-1, -1] == W, 0, W), 2)])
 def test_weights_are_shared_only_if_equal_to_the_end(other, count):
     model = graph("a = Mul(x, v); y = Sub(a, w)", "float[1,1] x", "float[?,?]", v=other, w=W)
