@@ -86,6 +86,8 @@ def _is_a_small_part(count: Int, extent: Int) -> bool:
 
 
 def _selected(g: Builder, root: ir.Node, axis: int, selection: Selection) -> ir.Value:
+    # A single position saves nothing, and a reshape does not say which of several such axes it is.
+    expect(shape(operand(root, 0))[axis] != 1)
     region = _region(root, axis, selection)
     expect(any(node.op_type not in _ONLY_MOVES for node in region))
     narrow: dict[tuple[ir.Value, int], ir.Value] = {}

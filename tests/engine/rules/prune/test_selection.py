@@ -71,3 +71,8 @@ def test_an_old_softmax_mixes_every_axis_from_its_own():
 def test_axes_after_an_empty_one_are_not_confused():
     body = "a = Tanh(x); c = Unsqueeze(a, [3]); y = Slice(c, [1], [1], [3])"
     rewritten(model_of(body, "float[0,1,S] x", result="float[?,?,?,?]"), [{"x": weight(0, 1, 2)}])
+
+
+def test_an_axis_of_one_is_not_mistaken_for_its_neighbour():
+    body = "a = Tanh(x); c = Unsqueeze(a, [1]); y = Slice(c, [1], end, [1], [2])"
+    assert rewritten(model_of(body, "float[1,S] x")).ops == ["Tanh", "Unsqueeze", "Slice"]
