@@ -1,6 +1,6 @@
 """Makes the nodes and constants of a replacement, in the spelling of the model's opset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from foldry.rewriting import sizes
 from foldry.rewriting.match import expect, require
 from foldry.rewriting.rule import NearMiss, Phase, Undecided
 from foldry.rewriting.workspace import Workspace
+from foldry.shapes.registry import Dims, Inferred
 from foldry.weights import Array
 
 Operand = ir.Value | Array | np.generic | float | Sequence[Int] | None
@@ -158,6 +159,30 @@ class Builder:
         starts, ends, steps = map(list, zip(*by_axis.values(), strict=True))
         strides = None if set(steps) == {1} else steps
         return self.op("Slice", value, starts=starts, ends=ends, axes=list(by_axis), steps=strides)
+
+    def body(
+        self, inputs: Sequence[ir.Value], build: Callable[..., Sequence[ir.Value]]
+    ) -> ir.Graph:
+        """A subgraph of what `build` makes from the typed `inputs`. It may read outer values."""
+        for value in inputs:
+            value.name = self.workspace.fresh_name()
+            if isinstance(value.type, ir.TensorType):
+                dims = None if value.shape is None else value.shape.numpy()
+                self.declare(value, value.dtype, dims)
+        first = len(self.nodes)
+        results = build(*inputs)
+        inside = {value for node in self.nodes[first:] for value in node.outputs}
+        outputs = [v if v in inside else self.op("Identity", v) for v in results]
+        for value in outputs:
+            if (known := facts(value).dtype) is not None:
+                value.type = ir.TensorType(known)
+        self.nodes[first:], nodes = [], self.nodes[first:]
+        return ir.Graph(inputs, outputs, nodes=nodes, name=self.workspace.fresh_name())
+
+    def declare(self, value: ir.Value, dtype: ir.DataType | None, dims: Dims | None) -> ir.Value:
+        """State what inference cannot find out about a new value."""
+        self.workspace.inference.assign(value, Inferred(dtype, dims))
+        return value
 
     def add(self, node: ir.Node) -> ir.Node:
         """Take a node that was made by hand."""

@@ -1,0 +1,1 @@
+"""Attention, recognized by what it computes."""

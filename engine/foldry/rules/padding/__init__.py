@@ -1,0 +1,1 @@
+"""Leaves out the padded tokens of a batch, where they cannot reach an output."""
