@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import onnx
@@ -88,13 +89,26 @@ class Rewritten:
         return found
 
 
-def rewritten(model, feeds=None, **options):
+def _with_variant(optimize, variant):
+    """A choice can open up others, so the plan grows until it covers them all."""
+    decisions = []
+    while True:
+        result = optimize(plan={"decisions": decisions})
+        wanted = [d.model_copy(update={"variant": variant}) for d in result.report.plan.decisions]
+        if all(decision in decisions for decision in wanted):
+            return result
+        decisions += wanted
+
+
+def rewritten(model, feeds=None, variant=None, **options):
     """Rewrite with the net off, then require a valid model with the same results.
 
-    `feeds` is a list of inputs to compare on: by default three random ones.
+    `feeds` is a list of inputs to compare on: by default three random ones. `variant` is taken
+    wherever a rule offers a choice.
     """
     model = parse(model) if isinstance(model, str) else model
-    result = foldry.optimize(model, no_verify=True, no_benchmark=True, **options)
+    optimize = partial(foldry.optimize, model, no_verify=True, no_benchmark=True, **options)
+    result = optimize() if variant is None else _with_variant(optimize, variant)
     after = result.to_proto()
     assert not result.report.rolled_back
     onnx.checker.check_model(after, full_check=True)

@@ -11,7 +11,7 @@ from foldry.graph.facts import facts, shape
 from foldry.graph.operators import Signature, signature
 from foldry.graph.parameters import Cut
 from foldry.rewriting import sizes
-from foldry.rewriting.match import expect, require
+from foldry.rewriting.match import require
 from foldry.rewriting.rule import NearMiss, Phase, Undecided
 from foldry.rewriting.workspace import Workspace
 from foldry.shapes.registry import Dims, Inferred
@@ -45,7 +45,6 @@ class Builder:
         """
         if self._variant is None:
             raise Undecided(variants, untimed)
-        expect(self._variant in variants)
         return self._variant
 
     def op(self, name: str, *operands: Operand, **params: Any) -> ir.Value:

@@ -172,6 +172,8 @@ class _Driver:
         expect(site not in self._log.decisions)
         build = partial(propose, self._workspace, rule, node)
         variant = self._restrictions.decisions.get(site, question.untimed)
+        if variant is not None and variant not in question.variants:
+            variant = question.untimed
         if self._choose and node.graph is self._workspace.model.graph:
             variant = self._choose(site, question, build)
         self._log.decisions[site] = variant
