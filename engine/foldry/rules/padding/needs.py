@@ -1,6 +1,6 @@
 """The readers that need only some tokens of a tensor, and which ones.
 
-That is worked out when the model runs, from the very tensors that do the masking. So nothing depends
+That is worked out as the model runs, from the very tensors that do the masking. So nothing depends
 on how a mask was built, and a row that is all masked needs all of its tokens.
 """
 
@@ -30,7 +30,7 @@ from foldry.rules.attention.pattern import Attention
 Axes = tuple[int, int]
 """Where a tensor has the batch and the tokens."""
 _DROWNED = 9000.0
-"""A bias this far below the row's largest leaves a weight of exactly 0. The usual least is 10000."""
+"""A bias this far below its row's largest leaves a weight of 0. The mildest masks use 10000."""
 _PRODUCTS = frozenset({"Conv", "Einsum", "Gemm", "MatMul"})
 _MOST_MASK_VALUES = 200
 
