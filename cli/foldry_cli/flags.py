@@ -56,6 +56,11 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def _tensor_names(text: str) -> list[str]:
+    """A name may hold spaces, and commas after a backslash."""
+    return [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", text)]
+
+
 def _shape(text: str) -> tuple[str, list[int]]:
     match = re.fullmatch(r"(.+):\s*(\d+(?:\s*,\s*\d+)*|)", text)
     if not match:
@@ -74,6 +79,9 @@ def _operators_in(path: str) -> list[str]:
 
 _SPECIAL: dict[str, dict[str, Any]] = {
     "shape": {"action": "append", "type": _shape, "metavar": "NAME:1,3,224,224"},
+    "outputs": {"action": "extend", "type": _tensor_names, "metavar": "A,B"},
+    "slice_output": {"action": "append", "metavar": "NAME[INDEX]"},
+    "ignore_padding": {"metavar": "MASK"},
     "plan": {"type": Path, "metavar": "R.json"},
     "allow_ops": {"action": "extend", "type": _operators_in, "metavar": "FILE"},
 }

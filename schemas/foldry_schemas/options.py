@@ -27,6 +27,16 @@ class Options(Document):
     fix_shapes: bool = Field(
         default=False, description="Make the sizes from `shape`, or from the samples, static."
     )
+    outputs: list[str] | None = Field(
+        default=None, min_length=1, description="Return only these outputs or inner tensors."
+    )
+    slice_output: list[str] = Field(
+        default=[], description="Return only a part of an output, as in `logits[:, -1:]`."
+    )
+    ignore_padding: str | None = Field(
+        default=None,
+        description="A [batch, tokens] mask input: outputs by token become 0 where it is 0.",
+    )
     target: Target = Field(
         default="onnx", description="Write standard operators only, or ONNX Runtime's own too."
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from foldry import rules
+from foldry.graph.facts import facts
 from foldry.rewriting.driver import rewrite
 from foldry.rewriting.log import Log
 from foldry.rewriting.rule import Rule
@@ -15,3 +16,22 @@ def inferred_copy(model: ir.Model, steps: Sequence[Rule] = ()) -> tuple[ir.Model
     """A copy whose values have facts, after these rules. Inference reads only stored constants."""
     storing = [rule for rule in rules.all_rules() if rule.name == "fold.constant-node"]
     return rewrite(model.clone(), [*storing, *steps], Options())
+
+
+def inferred_graph(model: ir.Model) -> ir.Graph:
+    """A copy of the main graph whose inputs and outputs have facts, through functions too."""
+    return rewrite(model.clone(), rules.select(Options(passes=[])), Options())[0].graph
+
+
+def output_shapes(model: ir.Model) -> dict[ir.Value, ir.Shape | None]:
+    """Each output's shape: the sizes that inference proves, and otherwise the declared names."""
+    shapes: dict[ir.Value, ir.Shape | None] = {}
+    for output, twin in zip(model.graph.outputs, inferred_graph(model).outputs, strict=True):
+        declared = output.shape if isinstance(output.type, ir.TensorType) else None
+        if (dims := facts(twin).shape) is None:
+            shapes[output] = declared
+            continue
+        names = [dim if isinstance(dim, ir.SymbolicDim) else None for dim in declared or ()]
+        pairs = zip(dims, names if len(names) == len(dims) else [None] * len(dims), strict=True)
+        shapes[output] = ir.Shape([dim if isinstance(dim, int) else name for dim, name in pairs])
+    return shapes

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from foldry.graph.facts import facts
 from foldry.preparing.inferring import inferred_copy
+from foldry.preparing.naming import quoted
 from foldry_schemas.errors import FoldryError
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ def check_shapes(graph: ir.Graph, requested: Sizes) -> None:
     inputs = {value.name: value for value in graph.inputs}
     for name, sizes in requested.items():
         if name not in inputs:
-            names = ", ".join(repr(v.name) for v in graph.inputs if not v.is_initializer())
-            raise _refusal(f"--shape names {name!r}, but the model's inputs are {names or 'none'}.")
+            names = quoted(v for v in graph.inputs if not v.is_initializer())
+            raise _refusal(f"--shape names {name!r}, but the model's inputs are {names}.")
         declared = inputs[name].shape
         if declared is not None and (
             len(declared) != len(sizes)
@@ -40,7 +41,7 @@ def fix_shapes(model: ir.Model, samples: Sequence["Feeds"], requested: Sizes) ->
     given = _given_sizes(samples, requested)
     if not given and (needed := [v for v in dynamic if not v.is_initializer()]):
         raise _refusal(
-            f"--fix-shapes needs the sizes of {_names(needed)}. Give --shape or --inputs."
+            f"--fix-shapes needs the sizes of {quoted(needed)}. Give --shape or --inputs."
         )
     named = _sizes_by_name(dynamic, given)
     fixed = []
@@ -56,7 +57,7 @@ def fix_shapes(model: ir.Model, samples: Sequence["Feeds"], requested: Sizes) ->
     if fixed:
         _update_declarations(model)
     if left := [value for value in dynamic if _is_open(value) and not value.is_initializer()]:
-        notes.append(f"No --shape settles {_names(left)}, so some sizes stay dynamic.")
+        notes.append(f"No --shape settles {quoted(left)}, so some sizes stay dynamic.")
     return notes
 
 
@@ -100,10 +101,6 @@ def _is_static(dim: int | ir.SymbolicDim) -> bool:
 
 def _is_open(value: ir.Value) -> bool:
     return value.shape is None or not all(map(_is_static, value.shape))
-
-
-def _names(values: list[ir.Value]) -> str:
-    return ", ".join(repr(value.name) for value in values)
 
 
 def _refusal(message: str) -> FoldryError:
