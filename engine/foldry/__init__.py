@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from foldry.startup import import_graph_library
 from foldry_schemas.errors import FoldryError
 
 if TYPE_CHECKING:
@@ -17,4 +18,5 @@ def __getattr__(name: str) -> Any:
     """Import the rules only for those who run them."""
     if name not in _HOMES:
         raise AttributeError(f"module 'foldry' has no attribute {name!r}")
+    import_graph_library()
     return getattr(import_module(_HOMES[name]), name)

@@ -147,7 +147,8 @@ class Spill:
         return WeightFile(tempfile.TemporaryFile())
 
     def keep(self, array: Array) -> ir.TensorProtocol:
-        tensor = ir.tensor(array)
+        # `ir.tensor` tries several protocols first, which is slow.
+        tensor = ir.Tensor(array) if array.dtype.kind in "biuf" else ir.tensor(array)
         if array.nbytes < SMALL_BYTES or array.dtype.kind in "OSU" or tensor.dtype.bitwidth < 8:
             return tensor
         offset = self.file.append([np.ascontiguousarray(array).reshape(-1).view(np.uint8).data])

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from foldry.startup import import_graph_library
 from foldry_cli.flags import add_option_flags, given_options
 from foldry_cli.outputs import check_writable, staged
 from foldry_cli.summary import summarize
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     _check_paths(arguments)
     with status_line() as show:
+        import_graph_library()
         from foldry.formats import format_for
 
         options = Options.parse({"to": format_for(arguments.output), **given_options(arguments)})

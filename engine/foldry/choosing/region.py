@@ -12,7 +12,7 @@ import onnx_ir as ir
 from foldry.choosing.excerpt import Excerpt, excerpt
 from foldry.graph.facts import facts, operands
 from foldry.graph.operators import ELEMENTWISE, captures
-from foldry.rewriting.edit import is_read
+from foldry.graph.usage import is_read
 from foldry.rewriting.proposal import Proposal
 
 _MOST_NEIGHBOURS = 12

@@ -4,6 +4,7 @@ The accessors raise `NotKnown` rather than return None: a rule that needs to kno
 apply, and need not say so at every step.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,7 @@ class Facts:
 
 
 def facts(value: ir.Value) -> Facts:
-    found: Facts | None = value.meta.get("facts")
+    found: Facts | None = value.meta.data.get("facts")
     if found is None:
         if not is_literal(value):
             return Facts()
@@ -58,8 +59,9 @@ def literal(value: ir.Value) -> ir.TensorProtocol:
 
 
 def _of_tensor(tensor: ir.TensorProtocol) -> Facts:
-    known = Facts(tensor.dtype, tuple(tensor.shape.numpy()), fixed=True)
-    if tensor.size <= MOST_ELEMENTS and tensor.dtype in (*INDEX_TYPES, ir.DataType.BOOL):
+    dims = tuple(tensor.shape.numpy())
+    known = Facts(tensor.dtype, dims, fixed=True)
+    if known.dtype in (*INDEX_TYPES, ir.DataType.BOOL) and math.prod(dims) <= MOST_ELEMENTS:
         known.array = tensor.numpy()
         known.elements = known.array.astype(np.int64).astype(object)
     return known

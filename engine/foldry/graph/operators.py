@@ -1,6 +1,5 @@
 """Kinds of operators, and their schemas."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -86,11 +85,13 @@ def kind(node: ir.Node) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
 
 
-def bodies(node: ir.Node) -> Iterator[ir.Graph]:
-    for attribute in node.attributes.values():
+def bodies(node: ir.Node) -> list[ir.Graph]:
+    found: list[ir.Graph] = []
+    for attribute in node.attributes.data.values():
         if attribute.type in _GRAPH_ATTRIBUTES and not attribute.is_ref():
             value = attribute.value
-            yield from [value] if isinstance(value, ir.Graph) else value
+            found += [value] if isinstance(value, ir.Graph) else value
+    return found
 
 
 def is_random(node: ir.Node) -> bool:

@@ -1,14 +1,15 @@
 """Finds the stored tensor that equals another, reading as little of each as it can."""
 
 import hashlib
+import math
 from collections.abc import Callable, Hashable
 
 import onnx_ir as ir
 
 from foldry.graph.facts import literal
-from foldry.weights import SMALL_BYTES, StoredTensor
+from foldry.weights import StoredTensor
 
-_HEAD_BYTES = 256
+_HEAD_BYTES = _FEW_ELEMENTS = 256
 
 
 class Constants:
@@ -20,26 +21,29 @@ class Constants:
         tensor = literal(value)
         if tensor.dtype == ir.DataType.STRING:
             return value
-        key = tensor.dtype, tensor.shape.numpy(), _start(tensor)
+        dims = tensor.shape.numpy()
+        small = math.prod(dims) <= _FEW_ELEMENTS
+        key = tensor.dtype, dims, tensor.tobytes() if small else _start(tensor)
         alike = self._by_start.setdefault(key, [])
         for other in alike:
-            if other is value or (is_visible(other) and _same_bits(value, other)):
+            if other is value or (
+                is_visible(other) and (small or _digest(value) == _digest(other))
+            ):
                 return other
         alike[:] = [other for other in alike if other.graph is not None or is_visible(other)]
         alike.append(value)
+        value.meta["interned"] = True
         return value
 
 
+def is_interned(value: ir.Value) -> bool:
+    return "interned" in value.meta.data
+
+
 def _start(tensor: ir.TensorProtocol) -> bytes:
-    if tensor.nbytes < SMALL_BYTES:
-        return tensor.tobytes()
     if isinstance(tensor, StoredTensor):
         return tensor.read(0, _HEAD_BYTES).tobytes()
     return tensor.tobytes()[:_HEAD_BYTES]
-
-
-def _same_bits(value: ir.Value, other: ir.Value) -> bool:
-    return literal(value).nbytes < SMALL_BYTES or _digest(value) == _digest(other)
 
 
 def _digest(value: ir.Value) -> bytes:

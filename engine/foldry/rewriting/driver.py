@@ -6,8 +6,10 @@ from functools import partial
 
 import onnx_ir as ir
 
+from foldry.collector import collector_paused
 from foldry.graph.facts import NotKnown
 from foldry.graph.operators import bodies, kind, signature_of
+from foldry.graph.usage import uses
 from foldry.rewriting import edit
 from foldry.rewriting.log import Log, Site
 from foldry.rewriting.match import expect
@@ -37,6 +39,7 @@ class Restrictions:
     """Names of input dimensions that the samples show to be unequal."""
 
 
+@collector_paused()
 def rewrite(
     model: ir.Model,
     rules: Sequence[Rule],
@@ -92,17 +95,18 @@ class _Driver:
     def _sweep(self, graph: ir.Graph) -> None:
         """Visit the nodes in order, and each replacement's nodes as soon as they are made."""
         self._out_of_order = False
-        self._workspace.earlier.append({})
-        pending = list(reversed(graph))
+        self._workspace.passed.append(passed := set[ir.Node]())
+        pending, frozen = list(reversed(graph)), self._restrictions.frozen
         while pending:
             node = pending.pop()
-            if node.graph is None:
+            if node.graph is None or not node.outputs:
                 continue
             if node not in self._inferred:
                 self._infer(node)
-            if not any(value.name in self._restrictions.frozen for value in node.outputs):
+            if not frozen or not any(value.name in frozen for value in node.outputs):
                 pending += reversed(self._visit(node))
-        self._workspace.earlier.pop()
+                passed.add(node)
+        self._workspace.passed.pop()
         if self._out_of_order:
             graph.sort()
 
@@ -119,14 +123,16 @@ class _Driver:
         self._settled.difference_update(nodes)
 
     def _visit(self, node: ir.Node) -> list[ir.Node]:
+        if len(self._log.applied) == self._limit:
+            return []
         for rule in self._rules_for(node):
-            if len(self._log.applied) == self._limit:
-                return []
-            if (made := self._attempt(rule, node)) is not None:
+            if (rule.when is None or rule.when(node)) and (
+                made := self._attempt(rule, node)
+            ) is not None:
                 return made
         self._settled.add(node)
-        if signature_of(node) is not None:
-            for body in bodies(node):
+        for body in bodies(node):
+            if signature_of(node) is not None:
                 done, out_of_order = len(self._log.applied), self._out_of_order
                 self._sweep(body)
                 self._out_of_order = out_of_order
@@ -136,14 +142,14 @@ class _Driver:
 
     def _rules_for(self, node: ir.Node) -> list[Rule]:
         key = name, settled = kind(node), node in self._settled
-        if key not in self._by_kind:
-            self._by_kind[key] = [
+        if (rules := self._by_kind.get(key)) is None:
+            rules = self._by_kind[key] = [
                 rule
                 for rule in self._rules
                 if (rule.on is None or name in rule.on)
                 and not (settled and rule.phase == Phase.FOLD and rule.local)
             ]
-        return self._by_kind[key]
+        return rules
 
     def _attempt(self, rule: Rule, node: ir.Node) -> list[ir.Node] | None:
         blocked = self._restrictions.blocked
@@ -188,7 +194,7 @@ class _Driver:
         self._inferred.update(g.nodes)
         for survivor in edit.commit(node, pairs, g):
             # A value that has lost a reader may now be private to another.
-            if len(readers := survivor.uses()) <= 2:
+            if len(readers := uses(survivor)) <= 2:
                 self._settled.difference_update(use.node for use in readers)
         return g.nodes if node.graph is None or g.nodes else [node]
 

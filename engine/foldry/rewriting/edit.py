@@ -6,12 +6,9 @@ import onnx_ir as ir
 
 from foldry.graph.facts import is_literal, operands
 from foldry.graph.operators import bodies, is_random, signature_of
+from foldry.graph.usage import is_read
 from foldry.rewriting.builder import Builder
 from foldry.rewriting.rule import NoMatch, Replacement
-
-
-def is_read(value: ir.Value) -> bool:
-    return value.is_graph_output() or bool(value.uses())
 
 
 def plan(node: ir.Node, replacement: Replacement, g: Builder) -> dict[ir.Value, ir.Value]:
@@ -49,7 +46,8 @@ def commit(node: ir.Node, pairs: Mapping[ir.Value, ir.Value], g: Builder) -> set
     """Make the change, and return the values that lost a reader but remain."""
     graph, made = node.graph, set(g.nodes)
     assert graph is not None
-    graph.insert_before(node, g.nodes)
+    if g.nodes:
+        graph.insert_before(node, g.nodes)
     for old, new in pairs.items():
         if new in g.constants and old.producer() is not None:
             new.name, old.name = old.name, g.workspace.fresh_name()

@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from foldry.graph.facts import operand
+from foldry.graph.usage import uses
 from foldry.rewriting.rule import NearMiss, NoMatch
 
 
@@ -50,8 +51,12 @@ def is_private(value: ir.Value) -> bool:
     """Whether one node reads the value, and not from inside a body, which may run many times."""
     if value.is_graph_output():
         return False
-    readers = value.consumers()
-    return len(readers) == 1 and readers[0].graph is value.graph
+    first = next((use.node for use in uses(value)), None)
+    return (
+        first is not None
+        and first.graph is value.graph
+        and all(u.node is first for u in uses(value))
+    )
 
 
 def require_private(*nodes: ir.Node) -> None:

@@ -69,6 +69,8 @@ class Rule:
     rewrite: Rewrite
     on: frozenset[str] | None
     """The operators that it is tried on; None for all."""
+    when: Callable[[ir.Node], object] | None
+    """A quick test that spares most nodes an attempt, for a rule on many operators."""
     phase: Phase
     asked_by: Callable[[Options], bool] | None
     """For a rule that runs only on request: whether these options request it."""
@@ -93,6 +95,7 @@ def rule(
     name: str,
     on: str | Iterable[str] | None = None,
     *,
+    when: Callable[[ir.Node], object] | None = None,
     phase: Phase | None = None,
     asked_by: Callable[[Options], bool] | None = None,
     local: bool = True,
@@ -102,8 +105,8 @@ def rule(
 
     def register(rewrite: _R) -> _R:
         operators = None if on is None else frozenset([on] if isinstance(on, str) else on)
-        when = _PHASE_OF_FAMILY[name.partition(".")[0]] if phase is None else phase
-        RULES[name] = Rule(name, rewrite, operators, when, asked_by, local, essential)
+        runs_in = _PHASE_OF_FAMILY[name.partition(".")[0]] if phase is None else phase
+        RULES[name] = Rule(name, rewrite, operators, when, runs_in, asked_by, local, essential)
         return rewrite
 
     return register

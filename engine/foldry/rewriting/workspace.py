@@ -1,7 +1,5 @@
 """A model that is being rewritten, with what all its rewrites share."""
 
-from collections.abc import Hashable
-
 import onnx_ir as ir
 
 from foldry.graph.operators import bodies
@@ -24,8 +22,8 @@ class Workspace:
         self.names_given = 0
         self._adopt(model.graph)
         self.inference = Inference(model, untied)
-        self.earlier: list[dict[Hashable, list[ir.Node]]] = []
-        """For each graph that the sweep is in, the nodes that it has passed, by their operands."""
+        self.passed: list[set[ir.Node]] = []
+        """For each graph that the sweep is in, the nodes that it has passed."""
         self.constants = Constants()
 
     def _adopt(self, graph: ir.Graph) -> None:

@@ -87,7 +87,7 @@ class Inference:
 
     def assign(self, value: ir.Value, inferred: Inferred, fixed: bool = False) -> bool:
         """Record facts, keeping earlier ones where they say more. Say whether anything changed."""
-        old: Facts = value.meta.get("facts") or Facts()
+        old: Facts = value.meta.data.get("facts") or Facts()
         new = Facts(inferred.dtype or old.dtype, old.shape, old.elements, fixed)
         if inferred.dims is not None:
             new.shape = self._complete(value, inferred.dims, old.shape)
@@ -113,7 +113,7 @@ class Inference:
     def symbol_for(self, value: ir.Value, axis: int) -> Expr:
         # Not by its name, which a tensor in another body may have too.
         number = self._numbers.setdefault(value, len(self._numbers))
-        dim = symbol(f"t{number}_{axis}", 0, LARGEST_DIM)
+        dim = symbol(f"t{number:06}_{axis}", 0, LARGEST_DIM)
         self.origins[next(variables(dim))] = value, axis
         self._covers.pop(dim, None)
         return dim

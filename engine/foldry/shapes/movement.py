@@ -49,6 +49,13 @@ def _extents(value: ir.Value) -> list[Int | None]:
     return list(elements(value).ravel())
 
 
+@infers("Constant")
+def constant_node(node: ir.Node, _: Inference) -> Inferred:
+    if (tensor := param(node, "value")) is None:
+        raise NotKnown
+    return Inferred(tensor.dtype, tensor.shape.numpy())
+
+
 @infers("Shape")
 def shape_of(node: ir.Node, _: Inference) -> Inferred:
     dims = shape(operand(node, 0))[param(node, "start") : param(node, "end")]

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.operators import is_random, signature, signature_of
+from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, expect, require, rule
-from foldry.rewriting.edit import is_read
 from foldry.rewriting.inline import inline
 from foldry.rewriting.target import RUNTIME_DOMAIN
 
@@ -17,10 +17,10 @@ _LISTED_TYPES = {
 }
 
 
-@rule("fold.dead-code", essential=True)
+@rule("fold.dead-code", when=lambda node: not any(map(is_read, node.outputs)), essential=True)
 def dead_code(node: ir.Node, g: Builder) -> list[ir.Value]:
     """Remove a node whose results nothing reads."""
-    expect(not any(map(is_read, node.outputs)) and signature_of(node) is not None)
+    expect(signature_of(node) is not None)
     return []
 
 
@@ -30,17 +30,17 @@ def constant_node(node: ir.Node, g: Builder) -> ir.Value:
     [attribute] = node.attributes.values()
     expect(node.outputs[0].uses())
     if attribute.name == "value":
-        return g.stored(attribute.as_tensor())
+        return g.stored(attribute.value)
     expect(attribute.name in _LISTED_TYPES)
     return g.constant(np.array(attribute.value, _LISTED_TYPES[attribute.name]))
 
 
-@rule("fold.inline-function", essential=True)
+@rule("fold.inline-function", when=lambda node: signature_of(node) is None, essential=True)
 def inline_function(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """Replace a call of one of the model's own functions with its body."""
     model = g.workspace.model
     # Where the runtime has a kernel of that name, it runs that and not the body.
-    expect(model.functions and node.domain != RUNTIME_DOMAIN and signature_of(node) is None)
+    expect(model.functions and node.domain != RUNTIME_DOMAIN)
     expect(node.op_identifier() in model.functions)
     function = model.functions[node.op_identifier()]
     require(not _draws(function, model), "the function draws random numbers")

@@ -19,8 +19,8 @@ from foldry.graph.facts import (
     static_shape,
 )
 from foldry.graph.operators import bodies, captures
+from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, expect, rule
-from foldry.rewriting.edit import is_read
 from foldry.weights import Array, byte_count
 
 _NODE_BYTES = 128
@@ -36,10 +36,13 @@ _GENERATORS = frozenset(
 )  # fmt: skip
 
 
-@rule("fold.constant", local=False)
+def _is_fixed(node: ir.Node) -> bool:
+    return node.op_type not in ("Constant", "Identity") and facts(node.outputs[0]).fixed
+
+
+@rule("fold.constant", when=_is_fixed, local=False)
 def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """Compute an operator whose operands are all constant."""
-    expect(facts(node.outputs[0]).fixed and node.op_type not in ("Constant", "Identity"))
     cone, leaves = _cone(node)
     budget = _NODE_BYTES * len(cone) + _freed_bytes(cone, leaves)
     wanted = [value for value in node.outputs if is_read(value)]
@@ -103,7 +106,7 @@ def _freed_bytes(cone: list[ir.Node], leaves: list[ir.Value]) -> int:
     gone = {cone[-1]}
 
     def goes(value: ir.Value) -> bool:
-        return not value.is_graph_output() and all(use.node in gone for use in value.uses())
+        return not value.is_graph_output() and all(use.node in gone for use in uses(value))
 
     for step in reversed(cone[:-1]):
         if all(map(goes, step.outputs)):

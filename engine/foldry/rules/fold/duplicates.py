@@ -6,41 +6,50 @@ import onnx_ir as ir
 
 from foldry.graph.facts import is_literal, operands
 from foldry.graph.operators import bodies, is_pure
+from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, NoMatch, expect, rule
-from foldry.rewriting.edit import is_read
+from foldry.rewriting.constants import is_interned
 
 _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 
 
-@rule("fold.duplicate-weight")
+def _unseen_weights(node: ir.Node) -> list[ir.Value]:
+    return [v for v in node.inputs if v is not None and is_literal(v) and not is_interned(v)]
+
+
+@rule("fold.duplicate-weight", when=_unseen_weights)
 def duplicate_weight(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """Store equal constants once."""
     # In training, ONNX Runtime updates the statistics in place.
     expect(node.op_type != "BatchNormalization" or len(node.outputs) == 1)
-    unseen = [v for v in operands(node) if is_literal(v) and not v.is_graph_output()]
+    unseen = [value for value in _unseen_weights(node) if not value.is_graph_output()]
     twins = {value: twin for value in unseen if (twin := g.first_equal(value)) is not value}
     expect(twins)
     return twins
 
 
-@rule("fold.common-subexpression", local=False)
+def _shares_all_operands(node: ir.Node) -> bool:
+    for value in node.inputs:
+        if value is not None and len(uses(value)) < 2:
+            return False
+    return any(node.inputs) and node.op_type != "Identity"
+
+
+@rule("fold.common-subexpression", when=_shares_all_operands, local=False)
 def common_subexpression(node: ir.Node, g: Builder) -> Sequence[ir.Value]:
     """Reuse an earlier node that computes the same thing."""
-    inputs = tuple(node.inputs)
-    key = node.op_type, frozenset(inputs) if node.op_type in _COMMUTATIVE else inputs
-    expect(inputs and node.op_type != "Identity")
-    for passed in g.workspace.earlier:
-        for twin in passed.get(key, ()):
-            if twin.graph is not None and twin is not node and _computes_the_same(twin, node):
-                return twin.outputs
-    g.workspace.earlier[-1].setdefault(key, []).append(node)
+    for twin, _ in min(map(uses, operands(node)), key=len):
+        alike = twin.op_type == node.op_type and any(twin in seen for seen in g.workspace.passed)
+        if alike and twin is not node and _computes_the_same(twin, node):
+            return twin.outputs
     raise NoMatch
 
 
 def _computes_the_same(twin: ir.Node, node: ir.Node) -> bool:
+    swapped = node.op_type in _COMMUTATIVE and twin.inputs == node.inputs[::-1]
     return (
-        (twin.domain, len(twin.outputs)) == (node.domain, len(node.outputs))
-        and set(twin.inputs) == set(node.inputs)
+        (twin.inputs == node.inputs or swapped)
+        and (twin.domain, len(twin.outputs)) == (node.domain, len(node.outputs))
         and not any(bodies(node))
         and not any(bodies(twin))
         and _attributes(twin) == _attributes(node)
@@ -55,7 +64,7 @@ def _attributes(node: ir.Node) -> dict[str, Hashable]:
 
 def _bits(attribute: ir.Attr) -> Hashable:
     if attribute.type == ir.AttributeType.TENSOR:
-        tensor = attribute.as_tensor()
+        tensor = attribute.value
         return tensor.dtype, tensor.shape.numpy(), tensor.tobytes()
     # As text, 0.0 and -0.0 differ.
     return repr(list(attribute.value) if isinstance(attribute.value, tuple) else attribute.value)

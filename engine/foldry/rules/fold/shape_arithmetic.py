@@ -16,6 +16,7 @@ from foldry.graph.facts import (
     param,
     shape,
 )
+from foldry.graph.usage import uses
 from foldry.rewriting import Builder, expect, rule, sizes
 
 _MOST_NODES = 64
@@ -23,11 +24,15 @@ _WORTH_FREEING_A_TENSOR = 3
 """Nodes to spend on not reading a tensor's shape, which would keep later rules from changing it."""
 
 
-@rule("fold.known-size")
+def _computes_sizes(node: ir.Node) -> bool:
+    known = facts(node.outputs[0])
+    return known.elements is not None and not known.fixed and len(node.outputs) == 1
+
+
+@rule("fold.known-size", when=_computes_sizes)
 def known_size(node: ir.Node, g: Builder) -> ir.Value:
     """Replace arithmetic on sizes with its result, where that is the same for all inputs."""
-    known = facts(result := node.outputs[0])
-    expect(known.elements is not None and not known.fixed and len(node.outputs) == 1)
+    result = node.outputs[0]
     expect(all(isinstance(element, int) for element in elements(result).flat))
     return g.constant(np.array(elements(result), dtype(result).numpy()))
 
@@ -48,12 +53,11 @@ def reshape_target(node: ir.Node, g: Builder) -> ir.Value:
     return g.op("Reshape", source, target)
 
 
-@rule("fold.shape-arithmetic", local=False)
+@rule("fold.shape-arithmetic", when=_computes_sizes, local=False)
 def shape_arithmetic(node: ir.Node, g: Builder) -> ir.Value:
     """Compute a dynamic size in the fewest steps, from where its dimensions first appear."""
-    known = facts(result := node.outputs[0])
-    expect(known.elements is not None and known.dtype == ir.DataType.INT64 and not known.fixed)
-    expect(len(node.outputs) == 1 and elements(result).ndim < 2 and _is_final(result))
+    result = node.outputs[0]
+    expect(dtype(result) == ir.DataType.INT64 and elements(result).ndim < 2 and _is_final(result))
     dims = elements(result).ravel().tolist()
     expect(None not in dims)
     steps = _steps(node)
@@ -70,7 +74,7 @@ def shape_arithmetic(node: ir.Node, g: Builder) -> ir.Value:
 
 def _is_final(value: ir.Value) -> bool:
     """Whether anything but more arithmetic on known sizes reads it."""
-    results = [facts(use.node.outputs[0]) for use in value.uses()]
+    results = (facts(use.node.outputs[0]) for use in uses(value))
     return value.is_graph_output() or any(
         k.dtype and (k.elements is None or k.dtype != ir.DataType.INT64 or None in k.elements.flat)
         for k in results

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import onnx_ir as ir
 
 from foldry.graph.facts import dtype, facts, operands, rank, scalar, shape
+from foldry.graph.usage import uses
 from foldry.rewriting import NoMatch, expect, made_by, require
 
 FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE)
@@ -39,7 +40,7 @@ def fits_within(small: ir.Value, large: ir.Value) -> bool:
 
 
 def is_read_once(value: ir.Value) -> bool:
-    return len(value.uses()) == 1 and not value.is_graph_output()
+    return len(uses(value)) == 1 and not value.is_graph_output()
 
 
 def is_dequantized(*values: ir.Value | None) -> bool:

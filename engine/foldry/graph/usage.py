@@ -1,0 +1,18 @@
+"""Who reads a value, asked in constant time.
+
+`Value.uses()` copies them all, which is quadratic for a constant that thousands of nodes share.
+"""
+
+from collections.abc import Collection
+
+import onnx_ir as ir
+from onnx_ir._core import Usage
+
+
+def uses(value: ir.Value) -> Collection[Usage]:
+    """A view, which must not be held while the graph changes."""
+    return value._uses.keys()
+
+
+def is_read(value: ir.Value) -> bool:
+    return bool(value._uses) or value.is_graph_output()
