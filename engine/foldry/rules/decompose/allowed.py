@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, facts, operand, operands
 from foldry.graph.operators import captures, kind, opset_of, signature_of
+from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, require, rule
-from foldry.rewriting.edit import is_read
 from foldry.rules.decompose.definitions import by_definition
 from foldry.rules.decompose.identities import IDENTITIES, Route
 

@@ -6,8 +6,8 @@ import onnx_ir as ir
 
 from foldry.graph.facts import dtype, facts, operand, operands, optional_operand, param, rank
 from foldry.graph.parameters import normalized_axes
+from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, require, rule
-from foldry.rewriting.edit import is_read
 from foldry.rules.decompose.precision import cast, widened, working_type
 
 

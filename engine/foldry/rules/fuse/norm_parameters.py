@@ -16,6 +16,7 @@ from foldry.graph.facts import (
     shape,
 )
 from foldry.graph.parameters import normalized_axes
+from foldry.graph.usage import is_read
 from foldry.rewriting import (
     Builder,
     NoMatch,
@@ -26,7 +27,6 @@ from foldry.rewriting import (
     require_private,
     rule,
 )
-from foldry.rewriting.edit import is_read
 
 _NORMS = ("LayerNormalization", "RMSNormalization")
 

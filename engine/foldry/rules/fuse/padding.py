@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from foldry.graph.facts import constant, operand, param, static
 from foldry.graph.parameters import Window, padding, pads_itself, windows
+from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, expect, made_by, producer, require, require_private, rule
-from foldry.rewriting.edit import is_read
 from foldry.rules.fuse.clipping import CLAMPS, clamp
 from foldry.rules.fuse.layers import Layer
 from foldry.rules.fuse.operands import is_float, is_read_once

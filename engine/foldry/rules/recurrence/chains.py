@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, operands
 from foldry.graph.operators import ELEMENTWISE, RESHAPES
+from foldry.graph.usage import is_read
 from foldry.rewriting import NearMiss, NoMatch, expect, made_by
-from foldry.rewriting.edit import is_read
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.first_step import folded_state

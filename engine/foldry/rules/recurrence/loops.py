@@ -4,8 +4,8 @@ import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, param, shape
 from foldry.graph.operators import is_pure
+from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, require, rule
-from foldry.rewriting.edit import is_read
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.collecting import accumulated, scan_output
 from foldry.rules.recurrence.iterations import Carried, Iterations, of_loop, of_scan

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import is_constant, operand, optional_operand, param, shape
+from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, Phase, expect, made_by, rule
-from foldry.rewriting.edit import is_read
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.deferred import stored
 from foldry.rules.recurrence.matrices import OPERATORS, opaque, width
