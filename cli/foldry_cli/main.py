@@ -1,6 +1,8 @@
 """The entry point. It imports only the command that was asked for, since start-up time counts."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -31,6 +33,9 @@ _EXIT_CODES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # A command makes many objects that last to its end. Scanning them is a sixth of a small job.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         arguments = _parser(words).parse_args(words or ["--help"])
         return _explaining_errors(lambda: arguments.run(arguments))

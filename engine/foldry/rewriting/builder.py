@@ -35,7 +35,7 @@ class Builder:
         self.opset = workspace.target.opset
         self.options = workspace.target.options
         self.nodes: list[ir.Node] = []
-        self.constants: list[ir.Value] = []
+        self.constants: dict[ir.Value, None] = {}
 
     def choose(self, *variants: str, untimed: str | None = None) -> str:
         """Make the rewrite a measured choice, and return the variant to build.
@@ -114,7 +114,7 @@ class Builder:
     def stored(self, tensor: ir.TensorProtocol) -> ir.Value:
         value = ir.Value(name=self.workspace.fresh_name(), const_value=tensor)
         if (first := self.first_equal(value)) is value:
-            self.constants.append(value)
+            self.constants[value] = None
         return first
 
     def first_equal(self, value: ir.Value) -> ir.Value:

@@ -46,15 +46,7 @@ def commit(node: ir.Node, pairs: Mapping[ir.Value, ir.Value], g: Builder) -> set
     """Make the change, and return the values that lost a reader but remain."""
     graph, made = node.graph, set(g.nodes)
     assert graph is not None
-    if g.nodes:
-        graph.insert_before(node, g.nodes)
-    for old, new in pairs.items():
-        if new in g.constants and old.producer() is not None:
-            new.name, old.name = old.name, g.workspace.fresh_name()
-    for value in g.constants:
-        graph.register_initializer(value)
-    for domain in {new.domain for new in g.nodes} - g.workspace.model.opset_imports.keys():
-        g.workspace.model.opset_imports[domain] = 1
+    _insert(graph, node, pairs, g)
     for old, new in pairs.items():
         g.workspace.inference.carry_over(old, new)
         for user, position in old.uses():
@@ -69,6 +61,18 @@ def commit(node: ir.Node, pairs: Mapping[ir.Value, ir.Value], g: Builder) -> set
             _take_identity(old, new, g)
     unread = [value for new in g.nodes for value in new.outputs]
     return remove_unread([*pairs, *node.outputs, *unread, *g.constants])
+
+
+def _insert(graph: ir.Graph, node: ir.Node, pairs: Mapping[ir.Value, ir.Value], g: Builder) -> None:
+    if g.nodes:
+        graph.insert_before(node, g.nodes)
+    for old, new in pairs.items():
+        if new in g.constants and old.producer() is not None:
+            new.name, old.name = old.name, g.workspace.fresh_name()
+    for value in g.constants:
+        graph.initializers[str(value.name)] = value
+    for made in g.nodes:
+        g.workspace.model.opset_imports.setdefault(made.domain, 1)
 
 
 def _take_identity(old: ir.Value, new: ir.Value, g: Builder) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.operators import is_random, signature, signature_of
-from foldry.graph.usage import is_read
+from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, expect, require, rule
 from foldry.rewriting.inline import inline
 from foldry.rewriting.target import RUNTIME_DOMAIN
@@ -25,13 +25,26 @@ def dead_code(node: ir.Node, g: Builder) -> list[ir.Value]:
 
 
 @rule("fold.constant-node", "Constant", essential=True)
-def constant_node(node: ir.Node, g: Builder) -> ir.Value:
-    """Store a Constant's tensor as an initializer."""
-    [attribute] = node.attributes.values()
-    expect(node.outputs[0].uses())
+def constant_node(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
+    """Store the tensors of a graph's Constant nodes as initializers."""
+    expect(_is_storable(node))
+    # All at once, since exporters write thousands; but a later one is no reason for another search.
+    assert node.graph is not None
+    searched = node.graph.meta.get("constants_stored")
+    node.graph.meta["constants_stored"] = True
+    nodes = [node] if searched else filter(_is_storable, node.graph)
+    return {each.outputs[0]: _stored(*each.attributes.values(), g=g) for each in nodes}
+
+
+def _is_storable(node: ir.Node) -> bool:
+    if node.op_type != "Constant" or node.domain or not uses(node.outputs[0]):
+        return False
+    return len(node.attributes) == 1 and next(iter(node.attributes)) in ("value", *_LISTED_TYPES)
+
+
+def _stored(attribute: ir.Attr, *, g: Builder) -> ir.Value:
     if attribute.name == "value":
         return g.stored(attribute.value)
-    expect(attribute.name in _LISTED_TYPES)
     return g.constant(np.array(attribute.value, _LISTED_TYPES[attribute.name]))
 
 
