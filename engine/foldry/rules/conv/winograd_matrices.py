@@ -16,7 +16,7 @@ import numpy as np
 from foldry.weights import Array
 
 # By the number of products; the last is at infinity. Rounding errors grow least with points that
-# lie close around ±1, in pairs of opposites and of reciprocals.
+# lie on both sides of ±1, near to opposites and reciprocals of each other.
 _POINTS = {
     2: "1",
     3: "1 -1",
@@ -25,8 +25,8 @@ _POINTS = {
     6: "1 -1 0 1/2 -2",
     7: "1 -1 0 1/2 -2 -1/2",
     8: "1 -1 0 1/2 -2 -1/2 2",
-    9: "1 -1 0 1/2 -2 -1/2 2 1/4",
-    10: "1 -1 0 1/2 -2 -1/2 2 1/4 -4",
+    9: "1 -1 1/4 -1/4 2/3 -3/4 5/2 -8/3",
+    10: "1 -1 0 2/7 -2/7 5/4 -5/4 7/3 -7/3",
 }
 MOST_PRODUCTS = max(_POINTS)
 

@@ -1,0 +1,70 @@
+"""Which Winograd tiles are worth timing for a convolution."""
+
+from collections.abc import Sequence
+from math import ceil, prod
+from typing import NamedTuple
+
+from foldry.algebra import Int
+from foldry.graph.facts import static
+from foldry.graph.parameters import Window
+
+# Rounding errors grow steeply with the number of products along an axis, and multiply across axes.
+_MOST_PRODUCTS_IN_STRIPS = 9
+_MOST_PRODUCTS_IN_SQUARES = 6
+_FEWEST_CHANNELS = 32
+"""The transforms cost the same for each channel; what they save grows with the channels."""
+_FEWEST_CHANNELS_IN_SQUARES = 128
+_FEWEST_MULTIPLICATIONS = 1 << 24
+_WEIGHT_FETCH = 10
+"""Fetching a weight from memory takes about as long as this many multiplications."""
+_MARGIN = 0.9
+_TYPICAL_SIZES = (28, 32)
+"""Stand in for a dynamic height or width."""
+
+
+class Tile(NamedTuple):
+    """The outputs that are computed together. Along an axis with 1, nothing is transformed."""
+
+    rows: int
+    columns: int
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns}"
+
+
+def is_plain(window: Window) -> bool:
+    return window.stride == window.dilation == 1 and static(window.kernel) > 1
+
+
+def promising_tiles(result: Sequence[Int], inputs: int, windows: Sequence[Window]) -> list[Tile]:
+    """The best strip by a rough estimate, and the best square where that promises more still."""
+    batch, outputs, *image = result
+    images = batch if isinstance(batch, int) else 1
+    kernel = [static(window.kernel) for window in windows]
+    channels = min(inputs, static(outputs))
+    strips = [Tile(n, 1) for n in range(2, _MOST_PRODUCTS_IN_STRIPS - kernel[0] + 2)]
+    rows, columns = (range(2, _MOST_PRODUCTS_IN_SQUARES - taps + 2) for taps in kernel)
+    squares = [Tile(height, width) for height in rows for width in columns]
+    families = [strips] if channels >= _FEWEST_CHANNELS else []
+    if channels >= _FEWEST_CHANNELS_IN_SQUARES and is_plain(windows[1]):
+        families.append(squares)
+
+    found = []
+    for typical in _TYPICAL_SIZES:
+        sizes = [size if isinstance(size, int) else typical for size in image]
+        to_beat = _cost(Tile(1, 1), images, sizes, kernel)
+        if to_beat * inputs * static(outputs) < _FEWEST_MULTIPLICATIONS:
+            continue
+        for family in filter(None, families):
+            cost, tile = min((_cost(tile, images, sizes, kernel), tile) for tile in family)
+            if cost < _MARGIN * to_beat:
+                found.append(tile)
+                to_beat = cost
+    return list(dict.fromkeys(found))
+
+
+def _cost(tile: Tile, images: int, sizes: Sequence[int], kernel: Sequence[int]) -> int:
+    """In multiplications, for each pair of an input and an output channel."""
+    weights = prod(step + taps - 1 for step, taps in zip(tile, kernel, strict=True))
+    tiles = images * prod(ceil(size / step) for size, step in zip(sizes, tile, strict=True))
+    return weights * (tiles + _WEIGHT_FETCH)
