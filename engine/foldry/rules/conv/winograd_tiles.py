@@ -18,8 +18,8 @@ _FEWEST_MULTIPLICATIONS = 1 << 24
 _WEIGHT_FETCH = 10
 """Fetching a weight from memory takes about as long as this many multiplications."""
 _MARGIN = 0.9
-_TYPICAL_SIZES = (28, 32)
-"""Stand in for a dynamic height or width."""
+_TYPICAL_SIZE = 32
+"""Stands in for a dynamic height or width."""
 
 
 class Tile(NamedTuple):
@@ -40,27 +40,28 @@ def promising_tiles(result: Sequence[Int], inputs: int, windows: Sequence[Window
     """The best strip by a rough estimate, and the best square where that promises more still."""
     batch, outputs, *image = result
     images = batch if isinstance(batch, int) else 1
+    sizes = [size if isinstance(size, int) else _TYPICAL_SIZE for size in image]
     kernel = [static(window.kernel) for window in windows]
+    to_beat = _cost(Tile(1, 1), images, sizes, kernel)
     channels = min(inputs, static(outputs))
-    strips = [Tile(n, 1) for n in range(2, _MOST_PRODUCTS_IN_STRIPS - kernel[0] + 2)]
-    rows, columns = (range(2, _MOST_PRODUCTS_IN_SQUARES - taps + 2) for taps in kernel)
-    squares = [Tile(height, width) for height in rows for width in columns]
-    families = [strips] if channels >= _FEWEST_CHANNELS else []
-    if channels >= _FEWEST_CHANNELS_IN_SQUARES and is_plain(windows[1]):
-        families.append(squares)
+    if channels < _FEWEST_CHANNELS or to_beat * inputs * static(outputs) < _FEWEST_MULTIPLICATIONS:
+        return []
 
+    families = [[Tile(rows, 1) for rows in _steps(kernel[0], _MOST_PRODUCTS_IN_STRIPS)]]
+    if channels >= _FEWEST_CHANNELS_IN_SQUARES and is_plain(windows[1]):
+        heights, widths = (_steps(taps, _MOST_PRODUCTS_IN_SQUARES) for taps in kernel)
+        families.append([Tile(rows, columns) for rows in heights for columns in widths])
     found = []
-    for typical in _TYPICAL_SIZES:
-        sizes = [size if isinstance(size, int) else typical for size in image]
-        to_beat = _cost(Tile(1, 1), images, sizes, kernel)
-        if to_beat * inputs * static(outputs) < _FEWEST_MULTIPLICATIONS:
-            continue
-        for family in filter(None, families):
-            cost, tile = min((_cost(tile, images, sizes, kernel), tile) for tile in family)
-            if cost < _MARGIN * to_beat:
-                found.append(tile)
-                to_beat = cost
-    return list(dict.fromkeys(found))
+    for family in filter(None, families):
+        cost, tile = min((_cost(tile, images, sizes, kernel), tile) for tile in family)
+        if cost < _MARGIN * to_beat:
+            found.append(tile)
+            to_beat = cost
+    return found
+
+
+def _steps(taps: int, most_products: int) -> range:
+    return range(2, most_products - taps + 2)
 
 
 def _cost(tile: Tile, images: int, sizes: Sequence[int], kernel: Sequence[int]) -> int:
