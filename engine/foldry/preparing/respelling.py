@@ -16,7 +16,9 @@ def respell(model: ir.Model, opset: int) -> ir.Model:
     low, high = sorted((opset, model.opset_imports[""]))
     present = {node.op_type for node in model.graph.all_nodes()}
     steps = [
-        Rule("opset.respell", step, frozenset(on), Phase.FOLD, None, local=True, essential=True)
+        Rule(
+            "opset.respell", step, frozenset(on), None, Phase.FOLD, None, local=True, essential=True
+        )
         for changed_in, on, step in _CHANGES
         if low < changed_in <= high and not present.isdisjoint(on)
     ]

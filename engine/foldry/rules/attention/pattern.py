@@ -1,12 +1,13 @@
 """softmax(adjust(queries @ keys)) @ values, however it is scaled, masked and guarded."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from foldry.graph.facts import operand, operands, rank, scalar, shape
-from foldry.graph.parameters import normalized_axes
-from foldry.rewriting import NoMatch, expect, is_private, made_by, reader
+from foldry.graph.parameters import normalized_axes, permutation
+from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, reader
 
 _ADJUSTMENTS = ("Add", "Sub", "Mul", "Div", "Where", "Max", "Min", "Clip", "Cast", "Tanh", "Sum")
 _MOST_STEPS = 8
@@ -54,13 +55,36 @@ class Attention:
         steps = [step.node for step in self.adjustments]
         return [self.product, *steps, self.softmax, *self.afterwards, self.mix]
 
+    @property
+    def sides(self) -> list[ir.Value]:
+        """The masks, biases and factors, but for numbers that broadcast to any rank."""
+        inside = {node.outputs[0] for node in self.nodes}
+        read = dict.fromkeys(value for node in self.nodes[1:-1] for value in operands(node))
+        return [value for value in read if value not in inside and shape(value) not in ((), (1,))]
+
+    def weights_from(
+        self, g: Builder, product: ir.Value, sides: Mapping[ir.Value, ir.Value]
+    ) -> ir.Value:
+        """Everything between the two products again, on other operands."""
+        own = {**sides, self.product.outputs[0]: product}
+        for node in self.nodes[1:-1]:
+            inputs = [None if value is None else own.get(value, value) for value in node.inputs]
+            changes = {"axis": rank(product) - 1} if node is self.softmax else {}
+            own[node.outputs[0]] = g.like(node, *inputs, **changes)
+        return own[operand(self.mix, 0)]
+
+
+def with_rank(g: Builder, value: ir.Value, dimensions: int) -> ir.Value:
+    missing = dimensions - rank(value)
+    return g.op("Unsqueeze", value, axes=list(range(missing))) if missing else value
+
 
 def attention_at(softmax: ir.Node) -> Attention:
     scores = operand(softmax, 0)
     expect(normalized_axes(softmax) == [rank(scores) - 1])
     product, adjustments = _back_to_product(scores, _MOST_STEPS)
     afterwards, weights = [], softmax.outputs[0]
-    while guard := _nan_guard(weights) or _factor(weights):
+    while guard := nan_guard(weights) or _factor(weights):
         afterwards += guard
         weights = guard[-1].outputs[0]
     mix = reader(weights, "MatMul")
@@ -86,7 +110,7 @@ def _back_to_product(scores: ir.Value, steps: int) -> tuple[ir.Node, list[Step]]
     raise NoMatch
 
 
-def _nan_guard(weights: ir.Value) -> list[ir.Node]:
+def nan_guard(weights: ir.Value) -> list[ir.Node]:
     """Where(IsNaN(weights), fill, weights), which PyTorch writes for rows that are all masked."""
     readers = {node.op_type: node for node in weights.consumers() if not node.domain}
     if (
@@ -107,3 +131,10 @@ def _factor(weights: ir.Value) -> list[ir.Node]:
     [node] = weights.consumers()
     clears = node.op_type == "Where" and 0 in map(scalar, node.inputs[1:])
     return [node] if not node.domain and (clears or node.op_type in ("Cast", "Mul")) else []
+
+
+def transposed(g: Builder, value: ir.Value, perm: Sequence[int]) -> ir.Value:
+    """In one step from before any Transpose, as a variant is timed before it is folded."""
+    if (earlier := made_by(value, "Transpose")) is None:
+        return g.transpose(value, perm)
+    return g.transpose(operand(earlier, 0), [permutation(earlier)[axis] for axis in perm])

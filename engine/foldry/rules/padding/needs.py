@@ -25,7 +25,7 @@ from foldry.graph.facts import (
 from foldry.graph.operators import RESHAPES
 from foldry.graph.parameters import cuts, reduced_axes
 from foldry.rewriting import Builder, expect, reader, require, sizes
-from foldry.rules.attention.pattern import Attention
+from foldry.rules.attention.pattern import Attention, with_rank
 
 Axes = tuple[int, int]
 """Where a tensor has the batch and the tokens."""
@@ -201,11 +201,6 @@ def _everywhere(g: Builder, condition: ir.Value, axes: Axes) -> ir.Value:
     if others := [axis for axis in range(rank(condition)) if axis not in axes]:
         holds = g.op("ReduceMin", holds, axes=others, keepdims=0)
     return g.transpose(holds, [0, 1] if axes[0] < axes[1] else [1, 0])
-
-
-def with_rank(g: Builder, value: ir.Value, dimensions: int) -> ir.Value:
-    missing = dimensions - rank(value)
-    return g.op("Unsqueeze", value, axes=list(range(missing))) if missing else value
 
 
 def is_a_mask(value: ir.Value) -> bool:

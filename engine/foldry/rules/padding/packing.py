@@ -1,15 +1,18 @@
 """Between the grid of rows and tokens, and the needed tokens in one long row."""
 
 from collections.abc import Iterable
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import Int
 from foldry.graph.facts import rank, shape
-from foldry.rewriting import Builder
+from foldry.rewriting import Builder, sizes
 from foldry.rules.padding.needs import Axes, Grid, Need
+
+# Of one score, which in a row stays in the cache; and of one turn of the Loop.
+_COST_IN_A_ROW, _COST_ON_THE_GRID, _COST_OF_A_TURN = 3, 4, 60_000
 
 
 class Packing:
@@ -24,23 +27,24 @@ class Packing:
         )
         self._places = g.op("Reshape", g.op("NonZero", g.op("Reshape", self._needed, [-1])), [-1])
         self.count: Int = shape(self._places)[0]
-        lengths = g.op("ReduceSum", self._needed, axes=[1])
-        self.ends = g.op("CumSum", lengths, np.int64(0))
+        self._lengths = g.op("ReduceSum", self._needed, axes=[1])
+        self.ends = g.op("CumSum", self._lengths, np.int64(0))
         """For each row, as a column: where its tokens end in the long row."""
-        self.starts = g.op("Sub", self.ends, lengths)
-
-    @cached_property
-    def positions(self) -> ir.Value:
+        self.starts = g.op("Sub", self.ends, self._lengths)
+        self.positions = g.op("Mod", self._places, [grid.tokens])
         """Where in its own row each packed token was."""
-        return self._g.op("Mod", self._places, [self.grid.tokens])
-
-    @cached_property
-    def _slots(self) -> ir.Value:
-        """The packed token for each place. The padding repeats one of its own row."""
-        g = self._g
+        # Spread out, the padding repeats a token of its own row, so that rows stay apart.
         so_far = g.op("CumSum", self._needed, np.int64(1))
         any_yet = g.op("Cast", g.op("Greater", so_far, 0), to=int(ir.DataType.INT64))
-        return g.op("Add", self.starts, g.op("Sub", so_far, any_yet))
+        self._slots = g.op("Add", self.starts, g.op("Sub", so_far, any_yet))
+
+    def rows_pay(self, heads: int) -> ir.Value:
+        """Whether attention costs less row by row than on the whole grid. Never with no rows."""
+        g, (rows, tokens) = self._g, (self.grid.rows, self.grid.tokens)
+        pairs = g.op("ReduceSum", g.op("Mul", self._lengths, self._lengths), keepdims=0)
+        by_rows = g.op("Mul", pairs, _COST_IN_A_ROW)
+        each = _COST_ON_THE_GRID * tokens * tokens - _COST_OF_A_TURN // heads
+        return g.op("Less", by_rows, sizes.scalar(g, rows * each))
 
     def pack(self, value: ir.Value, axes: Axes) -> ir.Value:
         g, order = self._g, _grid_first(axes, rank(value))

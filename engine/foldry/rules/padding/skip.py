@@ -7,13 +7,13 @@ from foldry.graph.facts import facts, operand, rank, shape
 from foldry.graph.operators import ELEMENTWISE
 from foldry.rewriting import Builder, expect, require, rule
 from foldry.rewriting.resized import resized
-from foldry.rules.attention.pattern import attention_at
-from foldry.rules.padding.needs import Axes, Grid, keys_needed, with_rank
+from foldry.rules.attention.pattern import attention_at, with_rank
+from foldry.rules.padding.attending import attend
+from foldry.rules.padding.needs import Axes, Grid, keys_needed
 from foldry.rules.padding.packing import Packing
 from foldry.rules.padding.region import Region, find_region, grid_of
-from foldry.rules.padding.rows import attend_by_rows
 
-_SEQUENCES_SINCE = 11
+_FIRST_OPSET = 11
 
 
 @rule("padding.skip", "Softmax")
@@ -31,7 +31,7 @@ def skip_padding(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     sized_by = [origins[v][0] for dim in (grid.rows, grid.tokens) for v in variables(dim)]
     region = find_region(graph, grid, sized_by)
     require(any(member.attention for member in region.members.values()), _obstacle(graph, grid))
-    require(g.opset >= _SEQUENCES_SINCE, f"this needs opset {_SEQUENCES_SINCE}; use --opset")
+    require(g.opset >= _FIRST_OPSET, f"this needs opset {_FIRST_OPSET}; use --opset")
     return _on_packed_tokens(g, region)
 
 
@@ -56,7 +56,7 @@ def _on_packed_tokens(g: Builder, region: Region) -> dict[ir.Value, ir.Value]:
     spread = {}
     for node, (axes, sources, attention) in reversed(region.members.items()):
         if attention is not None:
-            results = [attend_by_rows(g, attention, packing, packed)]
+            results = [attend(g, attention, packing, packed)]
         else:
             inputs = list(node.inputs)
             dimensions = rank(node.outputs[0]) if node.op_type in ELEMENTWISE else 0

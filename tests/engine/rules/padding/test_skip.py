@@ -38,7 +38,8 @@ HEADS = {
     "first token": "y = Gather<axis=1>(h2, first)",
     "last token": "end = Slice(h2, last_axis, far, token_axis)  y = Squeeze(end, token_axis)",
     "mean": f"{TOKENS} kept = Mul(h2, share)  y = ReduceSum<keepdims=0>(kept, token_axis)",
-    "maximum": f"{TOKENS} kept = Where(flags, h2, lowest) y = ReduceMax<axes=[1], keepdims=0>(kept)",
+    "maximum": f"""{TOKENS} kept = Where(flags, h2, lowest)
+        y = ReduceMax<axes=[1], keepdims=0>(kept)""",
     "maximum by bias": f"""{TOKENS} sunk = Where(flags, zero, mild)  kept = Add(h2, sunk)
         y = ReduceMax<axes=[1], keepdims=0>(kept)""",
     "mean by product": """flat = Unsqueeze(mask, token_axis)  share = Cast<to=1>(flat)
@@ -63,6 +64,9 @@ MASKS = {
     "one row": [[1, 1, 0]],
     "one token": [[1], [1]],
     "a row of zeros": [[1, 1, 0, 0], [0, 0, 0, 0], [0, 1, 1, 0]],
+    # Rows this long are taken one by one, and the short ones above all together.
+    "long": [[1] * 150, [1] * 30 + [0] * 120, [0] * 140 + [1] * 10, [1, 0, 0] * 50],
+    "long, with a row of zeros": [[0] * 150, [1] * 30 + [0] * 120, [0, 1] + [0] * 148],
     "other numbers": [[1, 2, 0, -1, 0], [1, 1, 0, 0, 0]],
 }
 
@@ -78,7 +82,7 @@ def encoder(masking, head, output="float[B,8] y", sizes="B,T"):
             {prelude} {layers} {head}
         }}""",
         table=weight(VOCABULARY, WIDTH),
-        places=weight(16, WIDTH),
+        places=weight(150, WIDTH),
         gain=weight(WIDTH),
         slopes=weight(2, 1, 1),
         **{name: weight(WIDTH, WIDTH, seed=seed) / 4 for seed, name in enumerate(names)},
@@ -105,7 +109,7 @@ def batch(mask):
 
 EVERY_MASK = [batch(mask) for mask in MASKS.values()]
 # Adding 10000 rounds the scores to three decimals, which turns on their last digit.
-BUT_ALL_MASKED = [batch(mask) for name, mask in MASKS.items() if name != "a row of zeros"]
+BUT_ALL_MASKED = [batch(mask) for name, mask in MASKS.items() if "a row of zeros" not in name]
 
 
 def packed_tokens(model, feeds):
@@ -137,6 +141,25 @@ def test_a_masked_first_token_and_a_row_of_zeros_are_computed():
     result = rewritten(encoder(MASKINGS["lowest float"], HEADS["first token"]), EVERY_MASK)
     assert packed_tokens(result.model, batch(MASKS["left"])) == 5 + 2
     assert packed_tokens(result.model, batch(MASKS["a row of zeros"])) == 2 + 4 + 3
+
+
+@pytest.mark.parametrize(
+    ("mask", "by_rows"), [("long", True), ("right", False), ("one row", False)]
+)
+def test_only_long_rows_are_taken_one_by_one(mask, by_rows):
+    model = rewritten(encoder(MASKINGS["filled"], HEADS["mean"]), []).model
+    [condition] = {node.input[0] for node in model.graph.node if node.op_type == "If"}
+    model.graph.output.add().name = condition
+    assert run(model, batch(MASKS[mask]))[-1] == by_rows
+
+
+def test_before_opset_13_attention_is_spread_over_the_grid():
+    model = encoder(MASKINGS["filled"], HEADS["mean"])
+    for node in model.graph.node:
+        if node.op_type == "LayerNormalization":
+            node.op_type = "Mul"
+    result = rewritten(model, EVERY_MASK, opset=11)
+    assert (result.applied["padding.skip"], result.counts["Loop"]) == (1, 0)
 
 
 def test_random_masks():
