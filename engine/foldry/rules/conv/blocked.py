@@ -4,21 +4,27 @@ Those kernels keep channels in blocks. A whole region is lifted at once, so that
 in that layout from one convolution to the next, and so that it is timed only once.
 """
 
+from collections.abc import Callable
 from graphlib import TopologicalSorter
 
+import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import facts, operand, operands, static_shape
+from foldry.graph.facts import Facts, facts, operand, operands, param, shape, static, static_shape
 from foldry.graph.operators import ELEMENTWISE, kind
-from foldry.rewriting import Builder, expect, rule
+from foldry.graph.parameters import windows
+from foldry.rewriting import Builder, expect, is_private, made_by, rule
 from foldry.rules.conv.filters import as_row, has_stored_filters, row_attributes
+from foldry.rules.fuse.operands import number
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 _POOLS = ("AveragePool", "MaxPool")
 _PER_CHANNEL = ("BatchNormalization", "InstanceNormalization")
 _ANY_RANK = ELEMENTWISE | {*_POOLS, *_PER_CHANNEL}
 _FEWEST_WEIGHTS = 1024
-"""Of the filters wider than one position. Pointwise ones are plain products in either form."""
+_NARROW = 128
+_LARGEST_FACTOR = 2.0**64
+"""Up to here, a factor and its reciprocal both keep their precision."""
 
 
 @rule("conv.as-2d", on=_CONVOLUTIONS)
@@ -26,8 +32,7 @@ def as_2d(first: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """1-D convolutions and the operators between them -> the same on images of one row."""
     expect(_can_lift(first) and not _continues_a_region(first))
     region = _region(first)
-    filters = [static_shape(operand(n, 1)) for n in region if n.op_type in _CONVOLUTIONS]
-    expect(sum(m * n * taps for m, n, taps in filters if taps > 1) >= _FEWEST_WEIGHTS)
+    expect(any(_gains(node) for node in region if node.op_type in _CONVOLUTIONS))
     g.choose("2d")
 
     rows: dict[ir.Value, ir.Value] = {}
@@ -38,9 +43,7 @@ def as_2d(first: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
         return rows[value]
 
     for node in region:
-        lifted = _spatial_operands(node)
-        inputs = [row(v) if v is not None and i < lifted else v for i, v in enumerate(node.inputs)]
-        rows[node.outputs[0]] = g.like(node, *inputs, **row_attributes(node))
+        rows[node.outputs[0]] = _lifted(g, node, row)
     inside = set(region)
     return {
         value: g.op("Squeeze", rows[value], axes=[2])
@@ -49,8 +52,48 @@ def as_2d(first: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     }
 
 
+def _gains(conv: ir.Node) -> bool:
+    """Whether im2col is much of the work: it is strided, or few outputs share each patch."""
+    outputs, inputs, taps = static_shape(operand(conv, 1))
+    if taps == 1 or outputs * inputs * taps < _FEWEST_WEIGHTS:
+        return False
+    return outputs <= _NARROW * param(conv, "group") or windows(conv)[0].stride > 1
+
+
+def _lifted(g: Builder, node: ir.Node, row: Callable[[ir.Value], ir.Value]) -> ir.Value:
+    """The node on rows, with a depthwise Conv where the runtime would leave the blocks."""
+    spatial = _spatial_operands(node)
+    inputs = [row(v) if v is not None and i < spatial else v for i, v in enumerate(node.inputs)]
+    if node.op_type == "LeakyRelu":
+        # In blocks, there is this activation only as the last step of a Conv.
+        x = operand(node, 0)
+        if not (made_by(x, "Conv") and is_private(x)):
+            unscaled, factor = _without_factor(x)
+            inputs = [_through_conv(g, row(unscaled), factor)]
+    result = g.like(node, *inputs, **row_attributes(node))
+    # A sum stays in blocks only if both of its terms are there.
+    is_summed = any(reader.op_type == "Add" for reader in node.outputs[0].consumers())
+    return _through_conv(g, result, 1) if node.op_type == "ConvTranspose" and is_summed else result
+
+
+def _without_factor(x: ir.Value) -> tuple[ir.Value, float]:
+    scaling = made_by(x, "Mul", "Div")
+    if scaling is None or facts(operand(scaling, 0)).shape != shape(x):
+        return x, 1
+    given = number(operand(scaling, 1))
+    if given is None or not 1 / _LARGEST_FACTOR < abs(given) < _LARGEST_FACTOR:
+        return x, 1
+    return operand(scaling, 0), given if scaling.op_type == "Mul" else 1 / given
+
+
+def _through_conv(g: Builder, value: ir.Value, factor: float) -> ir.Value:
+    channels = static(shape(value)[1])
+    return g.op("Conv", value, np.full((channels, 1, 1, 1), factor, np.float32), group=channels)
+
+
 def _can_lift(node: ir.Node) -> bool:
-    if len(node.outputs) != 1 or len(facts(node.outputs[0]).shape or ()) != 3:
+    result = facts(node.outputs[0]) if len(node.outputs) == 1 else Facts()
+    if result.dtype != ir.DataType.FLOAT or len(result.shape or ()) != 3:
         return False
     if any(facts(value).shape is None for value in operands(node)):
         return False

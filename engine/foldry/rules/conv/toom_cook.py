@@ -1,7 +1,7 @@
 """Winograd's fast convolution, for filters that extend along the last axis only.
 
-Four outputs of five taps take 8 products, not 20. Each product has a strided depthwise Conv for its
-input transform and a Conv of its own, so all of that stays in the runtime's blocked layout.
+Four outputs of five taps take 8 products, not 20. The input transform is strided depthwise Convs
+and the products are the groups of one Conv, so both stay in the runtime's blocked layout.
 As with every such algorithm, an infinity or a NaN spreads over the tiles that read it.
 """
 
@@ -18,13 +18,13 @@ from foldry.graph.facts import (
     static_shape,
 )
 from foldry.graph.parameters import Cut, Window, pads_itself, windows
-from foldry.rewriting import Builder, expect, made_by, require, rule, sizes
+from foldry.rewriting import Builder, expect, require, rule, sizes
 from foldry.rules.conv.filters import as_row, has_stored_filters
 from foldry.rules.conv.winograd_matrices import transforms
 from foldry.rules.fuse.operands import is_read_once
 
 _TILE = 4
-_FEWEST_TAPS = 3
+_FEWEST_TAPS = 4
 _MOST_TAPS = 5
 """Of one transform. With more, rounding errors grow fast: longer filters go a tile at a time."""
 _LEAST_WORK = 400
@@ -40,7 +40,7 @@ def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     *across, along = windows(conv)
     expect(across in ([], [Window(1, 1, 1, 0, 0)]) and along.stride == 1)
     expect(taps >= _FEWEST_TAPS and taps * inputs * outputs >= _LEAST_WORK * (inputs + outputs))
-    expect(along.dilation % 2 and not _is_transformed(x))
+    expect(along.dilation % 2)  # Only then do tiles that start evenly cover each position once.
     require(is_read_once(weights), "the weights are shared, and a copy would add to the file")
     g.choose("tiles")
 
@@ -55,38 +55,31 @@ def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     image, step = x if across else as_row(g, x), along.dilation
     # A dilated tile's outputs lie `step` apart, so the first ones come from tiles before the start.
     early = (_TILE - 1) * step // _TILE
-    beyond = (_TILE - 1 + -taps % piece) * step + _TILE - 1
+    beyond = (_TILE - 1 + -taps % piece) * step
     pads = [0, along.before + early * _TILE, 0, along.after + beyond]
-    products: list[ir.Value] = []
-    for combination, product in zip(matrices.input, transformed, strict=True):
-        depthwise = np.tile(combination.astype(np.float32), (inputs, 1, 1, 1))
-        tiles = g.op(
-            "Conv",
-            image,
-            depthwise,
-            group=inputs,
-            strides=[1, _TILE],
-            dilations=[1, step],
-            pads=pads,
-        )
-        products.append(
-            g.op("Conv", tiles, product, None if products else bias, dilations=[1, step])
-        )
+    sliding = {"group": inputs, "strides": [1, _TILE], "dilations": [1, step], "pads": pads}
+    tiles = [
+        g.op("Conv", image, np.tile(combination, (inputs, 1, 1, 1)), **sliding)
+        for combination in matrices.input.astype(np.float32)
+    ]
+    products = g.op(
+        "Conv",
+        g.op("Concat", *tiles, axis=1),
+        transformed.reshape(-1, *transformed.shape[2:]),
+        None if bias is None else np.pad(constant(bias), (0, (len(tiles) - 1) * outputs)),
+        group=len(tiles),
+        dilations=[1, step],
+    )
 
-    batch, _, rows, count = shape(products[0])
-    stacked = g.transpose(g.op("Concat", *products, axis=1), [0, 2, 3, 1])
-    stacked = g.reshape(stacked, [batch, rows, count, len(products), outputs])
+    batch, _, rows, count = shape(products)
+    stacked = g.reshape(
+        g.transpose(products, [0, 2, 3, 1]), [batch, rows, count, len(tiles), outputs]
+    )
     result = g.op("MatMul", matrices.output.astype(np.float32), stacked)
     result = g.reshape(result, [batch, rows, count * _TILE, outputs])
     result = _in_order(g, result, shape(conv.outputs[0])[-1], step, early)
     result = g.transpose(result, [0, 3, 1, 2])
     return result if across else g.op("Squeeze", result, axes=[2])
-
-
-def _is_transformed(x: ir.Value) -> bool:
-    """Whether these are tiles already. A second level would multiply the rounding errors."""
-    maker = made_by(x, "Conv")
-    return maker is not None and param(maker, "group") > 1 and windows(maker)[-1].stride == _TILE
 
 
 def _in_order(g: Builder, tiles: ir.Value, length: Int, step: int, early: int) -> ir.Value:
