@@ -1,7 +1,7 @@
 """Which Winograd tiles are worth timing for a convolution."""
 
 from collections.abc import Sequence
-from math import ceil, prod
+from math import ceil
 from typing import NamedTuple
 
 from foldry.algebra import Int
@@ -17,6 +17,9 @@ _FEWEST_CHANNELS_IN_SQUARES = 128
 _FEWEST_MULTIPLICATIONS = 1 << 24
 _WEIGHT_FETCH = 10
 """Fetching a weight from memory takes about as long as this many multiplications."""
+_MOST_GATHERED = 32
+_LANES = 16
+"""Gathered tiles are multiplied this many at a time, and their weights arrive meanwhile."""
 _MARGIN = 0.9
 _TYPICAL_SIZE = 32
 """Stands in for a dynamic height or width."""
@@ -27,9 +30,11 @@ class Tile(NamedTuple):
 
     rows: int
     columns: int
+    gathered: bool = False
+    """Whether it is spelled for small images."""
 
     def __str__(self) -> str:
-        return f"{self.rows}x{self.columns}"
+        return f"{self.rows}x{self.columns}" + "-gathered" * self.gathered
 
 
 def is_plain(window: Window) -> bool:
@@ -50,7 +55,10 @@ def promising_tiles(result: Sequence[Int], inputs: int, windows: Sequence[Window
     families = [[Tile(rows, 1) for rows in _steps(kernel[0], _MOST_PRODUCTS_IN_STRIPS)]]
     if channels >= _FEWEST_CHANNELS_IN_SQUARES and is_plain(windows[1]):
         heights, widths = (_steps(taps, _MOST_PRODUCTS_IN_SQUARES) for taps in kernel)
-        families.append([Tile(rows, columns) for rows in heights for columns in widths])
+        squares = [Tile(rows, columns) for rows in heights for columns in widths]
+        if sizes == image and any(_count(tile, sizes) <= _MOST_GATHERED for tile in squares):
+            squares = [tile._replace(gathered=True) for tile in squares]
+        families.append(squares)
     found = []
     for family in filter(None, families):
         cost, tile = min((_cost(tile, images, sizes, kernel), tile) for tile in family)
@@ -66,6 +74,11 @@ def _steps(taps: int, most_products: int) -> range:
 
 def _cost(tile: Tile, images: int, sizes: Sequence[int], kernel: Sequence[int]) -> int:
     """In multiplications, for each pair of an input and an output channel."""
-    weights = prod(step + taps - 1 for step, taps in zip(tile, kernel, strict=True))
-    tiles = images * prod(ceil(size / step) for size, step in zip(sizes, tile, strict=True))
-    return weights * (tiles + _WEIGHT_FETCH)
+    weights = (tile.rows + kernel[0] - 1) * (tile.columns + kernel[1] - 1)
+    if tile.gathered:
+        return weights * images * ceil(_count(tile, sizes) / _LANES) * _LANES
+    return weights * (images * _count(tile, sizes) + _WEIGHT_FETCH)
+
+
+def _count(tile: Tile, sizes: Sequence[int]) -> int:
+    return ceil(sizes[0] / tile.rows) * ceil(sizes[1] / tile.columns)

@@ -44,12 +44,20 @@ def test_dynamic_sizes_stay_dynamic(variant, opset):
     assert rewritten(layer("N,128,H,W", opset=opset), feeds, variant).applied[RULE] == 1
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("opset", [7, 11, 18])
+@pytest.mark.parametrize(("size", "variant"), [(10, "3x3-gathered"), (14, "4x4-gathered")])
+def test_small_images_are_gathered_at_any_batch(size, variant, opset):
+    model = layer(f"N,128,{size},{size}", opset=opset)
+    feeds = [image(batch, 128, size, size) for batch in (0, 1, 3)]
+    assert rewritten(model, feeds, variant).counts["Conv"] == 1
+
+
+@pytest.mark.parametrize("seed", range(24))
 def test_any_kernel_padding_and_size(seed):
     rng = np.random.default_rng(seed)
     kernel, pads = rng.integers(2, 6, 2).tolist(), rng.integers(0, 4, 4).tolist()
-    height, width = rng.integers(36, 44, 2)
-    stride, dilation = rng.integers(1, 3, 2) if seed % 2 else (1, 1)
+    height, width = rng.integers(36, 44, 2) if seed < 12 else rng.integers(17, 21, 2)
+    stride, dilation = rng.integers(1, 3, 2) if seed < 6 else (1, 1)
     attributes = f"pads={pads}, strides=[1,{stride}], dilations=[1,{dilation}]"
     model = layer(f"1,128,{height},{width}", attributes, kernel, bias=", b" * (seed % 3 > 0))
     feeds = [image(1, 128, height, width)]
@@ -80,6 +88,15 @@ def test_a_nan_reaches_only_the_tiles_that_read_it():
     assert np.isfinite(result).all()
 
 
+def test_a_nan_reaches_only_the_gathered_tiles_that_read_it():
+    feeds = image(2, 128, 16, 16)
+    feeds["x"][0, 0, 5, 5] = np.nan
+    [result] = run(rewritten(layer("2,128,16,16"), [], "4x4-gathered").model, feeds)
+    assert np.isnan(result[0, :, 4:8, 4:8]).all()
+    result[0, :, 4:8, 4:8] = 0
+    assert np.isfinite(result).all()
+
+
 def test_nothing_changes_without_timing():
     assert rewritten(layer()).ops == ["Conv"]
 
@@ -107,6 +124,7 @@ def test_an_infinite_weight_is_left_alone():
 
 def test_tiles_are_offered_only_where_they_can_pay():
     assert offered((1, 256, 56, 56), 256) == ["7x1", "4x4"]
+    assert offered((1, 512, 7, 7), 512) == ["4x1", "2x2-gathered"]
     assert offered((1, 64, 56, 56), 64) == ["7x1"]
     assert offered((1, 64, 224, 224), 3) == []  # The transforms would cost more than the products.
     assert offered((1, 1024, 2, 2), 1024) == []  # Fetching the weights takes most of the time.
