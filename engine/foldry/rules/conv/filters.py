@@ -6,6 +6,7 @@ from foldry.graph.facts import facts, is_literal, operand, optional_operand, ran
 from foldry.graph.parameters import END, Cut
 from foldry.rewriting import Builder
 
+CONVOLUTIONS = ("Conv", "ConvTranspose")
 _FOR_ONE_ROW = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "strides": 1}
 
 

@@ -18,7 +18,7 @@ def samples():
 
 
 def lifted(model, feeds=None):
-    return rewritten(model, feeds or samples(), variant="2d")
+    return rewritten(model, feeds or samples(), variant="1 row")
 
 
 VOCODER = """
@@ -69,7 +69,7 @@ def test_the_runtime_s_own_rewrites_of_the_lifted_form_agree():
 def test_what_lies_between_convolutions_is_lifted_too(step):
     body = f"h = Conv<pads=[2,0]>(x, w) i = {step} y = Conv(i, w)"
     model = graph(body, column=weight(32, 1), three=3.0, variance=np.ones(32))
-    result = rewritten(model, samples(), variant="2d", passes=["conv"])
+    result = rewritten(model, samples(), variant="1 row", passes=["conv"])
     assert result.applied["conv.as-2d"] == result.counts["Squeeze"] == 1
 
 
@@ -87,7 +87,7 @@ def test_a_region_may_be_read_inside_and_entered_again():
 @pytest.mark.parametrize("divisor", [0.0, 1e-40, np.inf])
 def test_a_divisor_without_a_good_reciprocal_stays(divisor):
     model = graph("h = Conv(x, w) i = Div(h, k) y = LeakyRelu(i)", k=divisor)
-    assert "Div" in rewritten(model, samples(), variant="2d", passes=["conv"]).ops
+    assert "Div" in rewritten(model, samples(), variant="1 row", passes=["conv"]).ops
 
 
 def test_infinities_stay_where_they_are():
