@@ -5,6 +5,7 @@ One Conv computes all phases as channels, where ConvTranspose adds up overlappin
 """
 
 import math
+import operator
 
 import numpy as np
 import onnx_ir as ir
@@ -43,36 +44,37 @@ def polyphase(node: ir.Node, g: Builder) -> ir.Value:
         "Conv",
         operand(node, 0),
         filters,
-        None if bias is None else np.repeat(constant(bias), math.prod(strides)),
+        None
+        if bias is None
+        else np.tile(constant(bias).reshape(groups, -1), math.prod(strides)).ravel(),
         group=groups,
         kernel_shape=list(filters.shape[2:]),
         pads=full - skipped,
     )
-    for axis in reversed(range(len(axes))):
-        phases = _interleaved(g, phases, axis + 2, strides[axis])
+    result = _interleaved(g, phases, strides, groups)
     left = (crops - skipped * (strides * 2)).reshape(2, -1).T
-    cuts = {axis: trimmed(*map(int, ends)) for axis, ends in enumerate(left, 2) if any(ends)}
-    return g.slice(phases, cuts) if cuts else phases
+    if cuts := {axis: trimmed(*map(int, ends)) for axis, ends in enumerate(left, 1) if any(ends)}:
+        result = g.slice(result, cuts)
+    return g.transpose(result, [0, len(axes) + 1, *range(1, len(axes) + 1)])
 
 
 def _phase_filters(weights: Array, strides: list[int], groups: int) -> Array:
-    """[inputs, outputs, *kernel] -> [outputs × phases, inputs, *taps], within each group."""
+    """[inputs, outputs, *kernel] -> [phases × outputs, inputs, *taps], within each group."""
     inputs, outputs, *kernel = weights.shape
     taps = [size // stride for size, stride in zip(kernel, strides, strict=True)]
     split = weights.reshape(groups, inputs // groups, outputs, *np.ravel([taps, strides], "F"))
     tap_axes, phase_axes = range(3, split.ndim, 2), range(4, split.ndim, 2)
-    filters = np.flip(split, tuple(tap_axes)).transpose(0, 2, *phase_axes, 1, *tap_axes)
+    filters = np.flip(split, tuple(tap_axes)).transpose(0, *phase_axes, 2, 1, *tap_axes)
     return np.ascontiguousarray(filters).reshape(-1, inputs // groups, *taps)
 
 
-def _interleaved(g: Builder, value: ir.Value, axis: int, stride: int) -> ir.Value:
-    """Move the innermost `stride` channels in between the positions of a spatial axis."""
-    if stride == 1:
-        return value
-    batch, channels, *extents = shape(value)
-    channels = static(channels) // stride
-    apart = g.reshape(value, [batch, channels, stride, *extents])
-    order = [0, 1, *range(3, len(extents) + 3)]
-    order.insert(axis + 1, 2)
-    extents[axis - 2] *= stride
-    return g.reshape(g.transpose(apart, order), [batch, channels, *extents])
+def _interleaved(g: Builder, phases: ir.Value, strides: list[int], groups: int) -> ir.Value:
+    """The phases in their places, with channels last: there, neighbours in a row are in order."""
+    batch, channels, *extents = shape(phases)
+    count, outputs = len(extents), static(channels) // math.prod(strides)
+    value = g.transpose(phases, [0, *range(2, count + 2), 1])
+    if groups > 1 or math.prod(strides[:-1]) > 1:
+        value = g.reshape(value, [batch, *extents, groups, *strides, outputs // groups])
+        pairs = [axis + offset for axis in range(1, count + 1) for offset in (0, count + 1)]
+        value = g.transpose(value, [0, *pairs, count + 1, 2 * count + 2])
+    return g.reshape(value, [batch, *map(operator.mul, extents, strides), outputs])
