@@ -2,14 +2,15 @@
 
 import onnx_ir as ir
 
-from foldry.graph.facts import dtype, is_constant, operands, rank
+from foldry.graph.facts import dtype, is_constant, operand, operands, optional_operand, param, rank
 from foldry.rewriting import Builder, Phase, expect, rule
 
 _NORM_READERS = (["LayerNormalization"], ["ReduceMean", "Sub"])
 """What reads the operand of a layer normalization, as one operator and spelled out."""
+_SKIP_NORM_EPSILON = 1e-12
 
 
-@rule("fuse.residual-as-sum", on="Add", phase=Phase.LOWER)
+@rule("fuse.residual-as-sum", on="Add", phase=Phase.CHOOSE)
 def residual_as_sum(add: ir.Node, g: Builder) -> ir.Value:
     """LayerNormalization(a + b) -> LayerNormalization(Sum(a, b)).
 
@@ -23,3 +24,14 @@ def residual_as_sum(add: ir.Node, g: Builder) -> ir.Value:
     expect(g.opset >= 8 and dtype(total) == ir.DataType.FLOAT)
     expect(all(rank(term) >= 2 and not is_constant(term) for term in operands(add)))
     return g.op("Sum", *add.inputs)
+
+
+@rule("fuse.split-skip-norm", on="com.microsoft.SkipLayerNormalization")
+def split_skip_norm(node: ir.Node, g: Builder) -> list[ir.Value | None]:
+    """SkipLayerNormalization(a, b) -> LayerNormalization(Sum(a, b)), which is faster on the CPU."""
+    x, skip, scale = (operand(node, position) for position in range(3))
+    shift, bias = optional_operand(node, 3), optional_operand(node, 4)
+    expect(g.options.device == "cpu" and dtype(scale) == ir.DataType.FLOAT)
+    total = g.op("Sum", x if bias is None else g.op("Add", x, bias), skip)
+    epsilon = param(node, "epsilon", _SKIP_NORM_EPSILON)
+    return [g.op("LayerNormalization", total, scale, shift, epsilon=epsilon), None, None, total]

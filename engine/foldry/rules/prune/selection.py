@@ -44,7 +44,7 @@ def prune_gather(node: ir.Node, g: Builder) -> ir.Value:
     source, indices = operands(node)
     expect(source.producer() is not None and rank(indices) < 2)
     axis, count = axis_of(node, rank(source)), static(shape(indices)[0] if rank(indices) else 1)
-    expect(_is_a_small_part(count, shape(source)[axis]))
+    expect(is_a_small_part(count, shape(source)[axis]))
     at_an_end = is_constant(indices) and constant(indices).ravel().tolist() in ([0], [-1])
 
     def take(value: ir.Value, own_axis: int) -> ir.Value:
@@ -63,7 +63,7 @@ def prune_slice(node: ir.Node, g: Builder) -> ir.Value:
         expect(cut.start is not None and cut.end is not None)
     for axis, cut in by_axis.items():
         count = shape(node.outputs[0])[axis]
-        if abs(cut.step) == 1 and not _is_a_small_part(count, shape(source)[axis]):
+        if abs(cut.step) == 1 and not is_a_small_part(count, shape(source)[axis]):
             continue
 
         def take(value: ir.Value, own_axis: int, cut: Cut = cut) -> ir.Value:
@@ -79,7 +79,11 @@ def prune_slice(node: ir.Node, g: Builder) -> ir.Value:
     raise NoMatch
 
 
-def _is_a_small_part(count: Int, extent: Int) -> bool:
+def only_moves(node: ir.Node) -> bool:
+    return node.op_type in _ONLY_MOVES
+
+
+def is_a_small_part(count: Int, extent: Int) -> bool:
     """Whether the work saved is worth copying the operands."""
     most = bounds(count)[1]
     return 4 * most <= 3 * extent if isinstance(extent, int) else most <= _FEW
@@ -89,7 +93,7 @@ def _selected(g: Builder, root: ir.Node, axis: int, selection: Selection) -> ir.
     # A single position saves nothing, and a reshape does not say which of several such axes it is.
     expect(shape(operand(root, 0))[axis] != 1)
     region = _region(root, axis, selection)
-    expect(any(node.op_type not in _ONLY_MOVES for node in region))
+    expect(not all(map(only_moves, region)))
     narrow: dict[tuple[ir.Value, int], ir.Value] = {}
     for node, (own_axis, sources) in reversed(region.items()):
         inputs = list(node.inputs)

@@ -1,0 +1,1 @@
+"""Cheaper matrix products."""
