@@ -20,7 +20,7 @@ from foldry.runtime import threads_for
 _POOLS = ("AveragePool", "MaxPool")
 _ANY_RANK = ELEMENTWISE | {*_POOLS, *PER_CHANNEL}
 _FEWEST_WEIGHTS = 1024
-_NARROW = 128
+_MOST_OUTPUTS = 128
 _ROWS = {"1 row": 1, "2 rows": 2, "4 rows": 4, "8 rows": 8}
 
 
@@ -28,7 +28,7 @@ _ROWS = {"1 row": 1, "2 rows": 2, "4 rows": 4, "8 rows": 8}
 @rule("conv.as-2d", on=CONVOLUTIONS, phase=Phase.PACK)
 def as_2d(first: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """1-D convolutions and the operators between them -> the same on images of few rows."""
-    expect(_can_lift(first) and not _continues_a_region(first))
+    expect(_can_lift(first) and not _follows_a_conv(operand(first, 0), first.graph))
     region = _region(first)
     expect(any(_gains(node) for node in region if node.op_type in CONVOLUTIONS))
     stretch = narrow_stretch(region) if g.opset >= 12 else None
@@ -58,7 +58,7 @@ def _gains(conv: ir.Node) -> bool:
     outputs, inputs, taps = static_shape(operand(conv, 1))
     if taps == 1 or outputs * inputs * taps < _FEWEST_WEIGHTS:
         return False
-    return outputs <= _NARROW * param(conv, "group") or windows(conv)[0].stride > 1
+    return outputs <= _MOST_OUTPUTS * param(conv, "group") or windows(conv)[0].stride > 1
 
 
 def _can_lift(node: ir.Node) -> bool:
@@ -73,27 +73,31 @@ def _can_lift(node: ir.Node) -> bool:
     return kind(node) in _ANY_RANK and "spatial" not in node.attributes
 
 
-def _continues_a_region(conv: ir.Node) -> bool:
-    """Whether an earlier convolution has been asked about this one already."""
-    reached, seen = [conv], {conv}
-    for node in reached:
-        for maker in (value.producer() for value in operands(node)):
-            if maker and maker not in seen and maker.graph is conv.graph and _can_lift(maker):
-                if maker.op_type in CONVOLUTIONS:
-                    return True
-                seen.add(maker)
-                reached.append(maker)
+def _follows_a_conv(value: ir.Value, graph: ir.Graph | None) -> bool:
+    """Whether the value belongs to the region of some convolution."""
+    reached, seen = [value], {value}
+    for each in reached:
+        if (maker := each.producer()) and maker.graph is graph and _can_lift(maker):
+            if maker.op_type in CONVOLUTIONS:
+                return True
+            reached += [source for source in operands(maker) if source not in seen]
+            seen.update(operands(maker))
     return False
 
 
 def _region(first: ir.Node) -> list[ir.Node]:
-    """All that can be lifted from this node on, each node after those that it reads."""
-    makers: dict[ir.Node, list[ir.Node]] = {first: []}
-    reached = [first]
+    """All that can be lifted from this node on, each node after those that it reads.
+
+    Where two regions meet, the first operand's goes on. So no node is timed twice.
+    """
+    reached, inside = [first], {first}
     for node in reached:
-        for reader in node.outputs[0].consumers():
-            if reader.graph is first.graph and _can_lift(reader):
-                if reader not in makers:
+        [value] = node.outputs
+        for reader in value.consumers():
+            if reader not in inside and reader.graph is first.graph and _can_lift(reader):
+                earlier = operands(reader)[: operands(reader).index(value)]
+                if not any(_follows_a_conv(other, first.graph) for other in earlier):
                     reached.append(reader)
-                makers.setdefault(reader, []).append(node)
+                    inside.add(reader)
+    makers = {node: [n for n in node.predecessors() if n in inside] for node in reached}
     return list(TopologicalSorter(makers).static_order())

@@ -1,10 +1,21 @@
 """What the rules ask of a convolution, and how one along a line is written as one in a plane."""
 
+import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import facts, is_literal, operand, optional_operand, rank, static_shape
+from foldry.graph.facts import (
+    facts,
+    is_literal,
+    operand,
+    optional_operand,
+    rank,
+    shape,
+    static,
+    static_shape,
+)
 from foldry.graph.parameters import END, Cut
 from foldry.rewriting import Builder
+from foldry.weights import Array
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 _FOR_ONE_ROW = {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "strides": 1}
@@ -35,6 +46,15 @@ def row_attributes(node: ir.Node) -> dict[str, list[int]]:
         before, after = given["pads"]
         changed["pads"] = [0, before, 0, after]
     return changed
+
+
+def depthwise(
+    g: Builder, x: ir.Value, kernel: Array, bias: ir.Value | None = None, **window: object
+) -> ir.Value:
+    """Every channel, filtered with the same kernel."""
+    channels = static(shape(x)[1])
+    weight = np.tile(kernel.astype(np.float32), (channels, 1, 1, 1))
+    return g.op("Conv", x, weight, bias, group=channels, **window)
 
 
 def trimmed(front: int, back: int) -> Cut:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import facts, operand, shape, static
+from foldry.graph.facts import facts, operand, shape
 from foldry.rewriting import Builder, is_private, made_by
-from foldry.rules.conv.filters import CONVOLUTIONS, as_row, row_attributes
+from foldry.rules.conv.filters import CONVOLUTIONS, as_row, depthwise, row_attributes
 from foldry.rules.conv.strips import Stretch
 from foldry.rules.fuse.operands import number
 
@@ -69,8 +69,7 @@ def _without_factor(x: ir.Value) -> tuple[ir.Value, float]:
 
 
 def _through_conv(g: Builder, value: ir.Value, factor: float) -> ir.Value:
-    channels = static(shape(value)[1])
-    return g.op("Conv", value, np.full((channels, 1, 1, 1), factor, np.float32), group=channels)
+    return depthwise(g, value, np.full((1, 1), factor))
 
 
 def _spatial_operands(node: ir.Node) -> int:

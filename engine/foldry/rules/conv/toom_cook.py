@@ -19,7 +19,7 @@ from foldry.graph.facts import (
 )
 from foldry.graph.parameters import Cut, Window, pads_itself, windows
 from foldry.rewriting import Builder, expect, require, rule, sizes
-from foldry.rules.conv.filters import as_row, has_stored_filters
+from foldry.rules.conv.filters import as_row, depthwise, has_stored_filters
 from foldry.rules.conv.winograd_matrices import transforms
 from foldry.rules.fuse.operands import is_read_once
 
@@ -57,10 +57,9 @@ def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     early = (_TILE - 1) * step // _TILE
     beyond = (_TILE - 1 + -taps % piece) * step
     pads = [0, along.before + early * _TILE, 0, along.after + beyond]
-    sliding = {"group": inputs, "strides": [1, _TILE], "dilations": [1, step], "pads": pads}
     tiles = [
-        g.op("Conv", image, np.tile(combination, (inputs, 1, 1, 1)), **sliding)
-        for combination in matrices.input.astype(np.float32)
+        depthwise(g, image, row[None], strides=[1, _TILE], dilations=[1, step], pads=pads)
+        for row in matrices.input
     ]
     products = g.op(
         "Conv",

@@ -15,8 +15,8 @@ from foldry.graph.facts import (
 )
 from foldry.graph.parameters import Window, pads_itself, windows
 from foldry.rewriting import Builder, expect, require, rule
-from foldry.rules.conv.filters import has_stored_filters
-from foldry.rules.conv.winograd_blocked import blocked_tiles, depthwise
+from foldry.rules.conv.filters import depthwise, has_stored_filters
+from foldry.rules.conv.winograd_blocked import blocked_tiles
 from foldry.rules.conv.winograd_gathered import gathered_tiles
 from foldry.rules.conv.winograd_tiles import is_plain, promising_tiles
 

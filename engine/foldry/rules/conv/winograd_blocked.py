@@ -14,9 +14,9 @@ from foldry.algebra import Int
 from foldry.graph.facts import operand, shape, static, static_shape
 from foldry.graph.parameters import Cut, Window
 from foldry.rewriting import Builder
+from foldry.rules.conv.filters import depthwise
 from foldry.rules.conv.winograd_matrices import Transforms, transforms
 from foldry.rules.conv.winograd_tiles import Tile
-from foldry.weights import Array
 
 CHANNELS_LAST = 0, 2, 3, 1
 
@@ -104,12 +104,3 @@ def _combined(
         image = g.reshape(image, [batch, height * width, components, channels])
         image = g.op("MatMul", horizontal.output.astype(np.float32), image)
     return g.reshape(image, [batch, height, width * tile.columns, channels])
-
-
-def depthwise(
-    g: Builder, x: ir.Value, kernel: Array, bias: ir.Value | None = None, **window: object
-) -> ir.Value:
-    """Every channel, filtered with the same kernel."""
-    channels = static(shape(x)[1])
-    weight = np.tile(kernel.astype(np.float32), (channels, 1, 1, 1))
-    return g.op("Conv", x, weight, bias, group=channels, **window)

@@ -84,6 +84,13 @@ def test_a_region_may_be_read_inside_and_entered_again():
     assert result.applied["conv.as-2d"] == 1
 
 
+def test_regions_that_meet_share_no_node():
+    body = "h = Conv(x, w) i = Conv<pads=[0,1]>(x, v) j = Add(h, i) k = Mul(i, j) y = Conv(k, w)"
+    result = lifted(graph(body))
+    assert result.applied["conv.as-2d"] == 2
+    assert result.counts["Squeeze"] == 1
+
+
 @pytest.mark.parametrize("divisor", [0.0, 1e-40, np.inf])
 def test_a_divisor_without_a_good_reciprocal_stays(divisor):
     model = graph("h = Conv(x, w) i = Div(h, k) y = LeakyRelu(i)", k=divisor)
