@@ -73,3 +73,17 @@ def test_comparisons_of_ranges(comparison, decided):
 def test_an_expansion_stays_first_where_another_operand_is_as_large():
     body = "wide = Expand(x, size4)  f = Cast<to=1>(key)  y = PRelu(wide, f)"
     assert not built(body, "3, 4", size4=[1, 1, 1, 4]).applied["fold.expand-later"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_arithmetic_on_ranges_keeps_its_results(seed):
+    rng = np.random.default_rng(seed)
+    names, lines = ["row", "query", "key", "zero", "one", "b", "t"], []
+    for step in range(4):
+        operator, (left, right) = rng.choice(["Add", "Sub", "Mul"]), rng.choice(names, 2)
+        lines.append(f"n{step} = {operator}({left}, {right})")
+        names.append(f"n{step}")
+    order = rng.choice(["Less", "LessOrEqual", "Greater", "GreaterOrEqual"])
+    lines.append(f"c = {order}({rng.choice(names[-2:])}, {rng.choice(names)})")
+    rest = "seen = And(c, real)  bias = Where(seen, kept, never)  y = Add(x, bias)"
+    built(" ".join([FLAT, *lines, rest]), rng.choice(["b, t", "3, t", "3, 4"]))
