@@ -37,6 +37,9 @@ class Options(Document):
         default=None,
         description="A [batch, tokens] mask input: outputs by token become 0 where it is 0.",
     )
+    freeze_weights: bool = Field(
+        default=False, description="Make constants of inputs that have a stored value."
+    )
     target: Target = Field(
         default="onnx", description="Write standard operators only, or ONNX Runtime's own too."
     )

@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import pytest
 
@@ -91,3 +92,32 @@ def test_an_unknown_operator_is_rewritten_around():
     # The two stay apart: nothing says that they give the same result.
     assert result.report.after.operators == {"acme.Mystery": 2, "Add": 1}
     assert result.report.check.verdict == "verified-in-regions"
+
+
+def test_weights_that_are_inputs_fold_only_when_frozen():
+    text = "g (float[2] x, float[2] w = {1, 2}) => (float[2] y) { v = Neg(w)  y = Mul(x, v) }"
+    kept = foldry.optimize(parse(text), no_benchmark=True)
+    assert kept.report.after.nodes == 2
+    assert "--freeze-weights" in " ".join(kept.report.notes)
+    frozen = foldry.optimize(parse(text), no_benchmark=True, freeze_weights=True).to_proto().graph
+    assert ([v.name for v in frozen.input], len(frozen.node)) == (["x"], 1)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        """g (string[N] x) => (float[N,2] y) {
+            y = ai.onnx.ml.OneHotEncoder<cats_strings=["red", "blue"], zeros=0>(x) }""",
+        """g (map(string, float) x) => (float[1,2] y) {
+            y = ai.onnx.ml.DictVectorizer<string_vocabulary=["a", "b"]>(x) }""",
+    ],
+)
+def test_encoders_are_checked_on_their_own_categories(graph):
+    model = parse(f'<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]> {graph}')
+    assert foldry.optimize(model).report.check.verdict == "verified"
+
+
+def test_equal_pieces_of_a_weight_are_still_joined():
+    text = "g (float[128] x) => (float[128] y) { w = Concat<axis=0>(a, b, c, d)  y = Mul(x, w) }"
+    model = parse(text, **dict.fromkeys("abcd", np.arange(32.0)))
+    assert foldry.optimize(model, no_benchmark=True).report.after.operators == {"Mul": 1}

@@ -83,7 +83,7 @@ def run_given(runner: Runner, feeds: Feeds, number: int) -> Case:
         raise FoldryError(
             "invalid-inputs",
             f"The model does not run on sample {number} of --inputs: {error}. "
-            "Correct the sample, or leave it out.",
+            "Correct the sample, unless ONNX Runtime fails on this model for every input.",
         ) from None
 
 

@@ -34,7 +34,7 @@ class Prepared:
 
 def prepare(model: ir.Model, samples: Sequence["Feeds"], options: Options) -> Prepared:
     """Apply the outputs, shapes, mode and opset that were asked for. `model` may be edited."""
-    notes = unlist_weights(model)
+    notes = unlist_weights(model, options.freeze_weights)
     make_names_unique(model)
     check_shapes(model.graph, options.shape)
     if options.outputs is not None:

@@ -76,6 +76,7 @@ def _refusal(model: ir.Model, opset: int, error: Exception) -> FoldryError:
     why = " ".join(str(error).rpartition("failed: ")[2].split())[:300].rstrip(".")
     changed = [n for n in _operators(model) if _version(n, current) != _version(n, opset)]
     named = [name for name in _operators(model) if name in re.findall(r"\w+", why)]
+    why = "ONNX's converter has no way to do that" if "No Adapter" in why else why
     culprit = " or ".join(named or changed) or "The model"
     return FoldryError(
         "cannot-comply",

@@ -10,14 +10,18 @@ from foldry.graph.operators import bodies
 _OVERRIDABLE_SINCE = 4
 
 
-def unlist_weights(model: ir.Model) -> list[str]:
+def unlist_weights(model: ir.Model, freeze: bool) -> list[str]:
     """Before IR version 4 every initializer is listed as an input, though none can be fed."""
-    if model.ir_version >= _OVERRIDABLE_SINCE:
-        return []
+    count = sum(value.is_initializer() for value in model.graph.inputs)
+    if model.ir_version >= _OVERRIDABLE_SINCE and not (freeze and count):
+        advice = "so no rule may fold them; --freeze-weights makes them constants"
+        return [f"Stored tensors are also inputs ({count}), {advice}."] if count else []
     for graph in graphs_in(model.graph):
         fed = [value for value in graph.inputs if not value.is_initializer()]
         graph.inputs.clear()
         graph.inputs.extend(fed)
+    if model.ir_version >= _OVERRIDABLE_SINCE:
+        return [f"Stored tensors are no longer inputs ({count})."]
     model.ir_version = _OVERRIDABLE_SINCE
     return ["The IR version was raised to 4, so that weights need not be listed as inputs."]
 

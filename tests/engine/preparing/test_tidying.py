@@ -27,7 +27,8 @@ def test_weights_leave_the_inputs_of_an_old_model():
 def test_an_overridable_weight_stays_an_input():
     result = prepared(WEIGHTED % 4)
     assert [value.name for value in result.model.graph.inputs] == ["x", "w"]
-    assert result.notes == []
+    [note] = result.notes
+    assert "--freeze-weights" in note
 
 
 def test_branches_get_names_of_their_own():

@@ -16,6 +16,15 @@ _PASSES_FIRST_INPUT = _KEEPS_LAYOUT | _PICKS | _MOVES | {"GatherND", "GatherElem
 _INDEXES = {"Gather", "GatherElements", "GatherBlockQuantized", "Scatter", "ScatterElements"}
 _ORDERS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 _LENGTH_SLOTS = {("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1), ("Attention", 6)}
+_VOCABULARIES = {
+    "cats_int64s",
+    "cats_strings",
+    "int64_vocabulary",
+    "keys_int64s",
+    "keys_strings",
+    "pool_strings",
+    "string_vocabulary",
+}
 _MASK_SLOTS = {("Attention", 3), ("MultiHeadAttention", 4), ("EmbedLayerNormalization", 7)}
 _EMBEDDING_SLOTS = {0: 2, 1: 4, 8: 3}
 """EmbedLayerNormalization's inputs of ids, and the tables that they index."""
@@ -38,6 +47,8 @@ class Role:
     """The sizes that weights demand of its axes."""
     target_shape: list[int] | None = None
     """The declared result of the Reshape that it gives the shape for."""
+    vocabulary: list[str | int] = field(default_factory=list)
+    """The categories or keys that an encoder lists for it."""
     masks: bool = False
     measures: bool = False
     """It holds the lengths of sequences."""
@@ -53,6 +64,8 @@ def role_of(source: ir.Value) -> Role:
     integral = source.dtype is not None and not source.dtype.is_floating_point()
     for node, slot in _readers(source):
         _note_indexing(role, node, slot)
+        for name in sorted(_VOCABULARIES & node.attributes.keys()):
+            role.vocabulary += node.attributes[name].value
         place = node.op_type, slot
         role.masks |= place in _MASK_SLOTS or _treats_as_mask(node, slot, integral)
         role.measures |= place in _LENGTH_SLOTS or _compares_with_positions(node, slot)

@@ -49,6 +49,8 @@ def make_feeds(
         kind = kind.elem_type if isinstance(kind, ir.OptionalType) else kind
         if isinstance(kind, ir.SequenceType):
             feeds[each.name] = [maker.tensor(each, inputs, shapes) for _ in range(3)]
+        elif not isinstance(kind, ir.TensorType) and each.role.vocabulary:  # A map.
+            feeds[each.name] = {key: maker.rng.normal() for key in each.role.vocabulary}
         else:
             feeds[each.name] = maker.tensor(each, inputs, shapes)
     return feeds
@@ -95,9 +97,10 @@ class _Maker:
     def tensor(self, each: Input, inputs: Sequence[Input], shapes: Shapes) -> Array:
         shape, role = shapes[each.name], each.role
         values: Any
-        if each.dtype == ir.DataType.STRING:
-            words = _WORDS[-2:] if self.caution else _WORDS
-            return np.array(self.rng.choice(words, shape), object)
+        if role.vocabulary or each.dtype == ir.DataType.STRING:
+            words = role.vocabulary or (_WORDS[-2:] if self.caution else _WORDS)
+            wanted = [w for w in words if isinstance(w, str) == (each.dtype == ir.DataType.STRING)]
+            return np.array(self.rng.choice(np.array(wanted or words), shape), each.dtype.numpy())
         if role.measures and _is_one_per_row(shape):
             values = self._lengths(shape, _sequence_length(each, inputs, shapes))
         elif is_mask(each):

@@ -57,6 +57,8 @@ def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
         known.update(zip(step.outputs, results, strict=True))
     expect(all(isinstance(known[value], np.ndarray) for value in wanted))
     expect(sum(_stored_bytes(known[value]) for value in wanted) <= budget)
+    for value in leaves:
+        value.meta["duplicates"] = value.meta.get("duplicates", 0) - _own_copies(value, cone)
     return [_stored(known[value], g) if value in wanted else None for value in node.outputs]
 
 
@@ -111,10 +113,19 @@ def _freed_bytes(cone: list[ir.Node], leaves: list[ir.Value]) -> int:
     for step in reversed(cone[:-1]):
         if all(map(goes, step.outputs)):
             gone.add(step)
-    large = [value for value in leaves if literal(value).nbytes > _NODE_BYTES]
-    return sum(
-        literal(v).nbytes for v in large if goes(v) or (len(cone) == 1 and _is_shared_out(v))
-    )
+    freed = 0
+    for value in leaves:
+        size = literal(value).nbytes
+        freed += size * _own_copies(value, cone)
+        if goes(value) or (size > _NODE_BYTES and len(cone) == 1 and _is_shared_out(value)):
+            freed += size
+    return freed
+
+
+def _own_copies(weight: ir.Value, cone: list[ir.Node]) -> int:
+    """Where equal weights were merged: how many of them these nodes may count as theirs."""
+    duplicates: int = weight.meta.get("duplicates", 0)
+    return min(duplicates, sum(step.inputs.count(weight) for step in cone))
 
 
 def _is_shared_out(weight: ir.Value) -> bool:

@@ -25,6 +25,8 @@ def duplicate_weight(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     unseen = [value for value in _unseen_weights(node) if not value.is_graph_output()]
     twins = {value: twin for value in unseen if (twin := g.first_equal(value)) is not value}
     expect(twins)
+    for twin in twins.values():
+        twin.meta["duplicates"] = twin.meta.get("duplicates", 0) + 1
     return twins
 
 
