@@ -137,7 +137,9 @@ class _Job:
         chosen, log = self._rewrite(self._restrictions, chooser)
         self._choices = chooser.choices
         if chooser.untimed:
-            self._notes.append(f"--search-seconds ran out with {chooser.untimed} regions untimed.")
+            self._notes.append(
+                f"--search-seconds ran out. Regions left untimed: {chooser.untimed}."
+            )
         if chooser.departed:
             self._say("measure", "Confirming the choices on the whole model")
             plain, _ = self._rewrite(self._restrictions)

@@ -36,7 +36,7 @@ class Chooser:
         self._path = scratch / "region.onnx"
         self._threads = runtime.threads_for(options.threads)
         self._samplers = [Sampler(feeds, self._path, self._threads) for feeds in _distinct(samples)]
-        self._deadline = time.monotonic() + options.search_seconds
+        self._seconds_left = options.search_seconds
         # In the whole model, the other layers push a region's weights out of the caches.
         self._other_layers = np.ones(min(weight_bytes, _LARGEST_CACHE_BYTES), np.uint8)
         self._by_region: dict[Hashable, Choice] = {}
@@ -53,19 +53,20 @@ class Chooser:
         self, site: Site, question: Undecided, build: Callable[[str], Proposal]
     ) -> str | None:
         """The variant to apply here, or None."""
-        choice = None
+        choice, started = None, time.monotonic()
         with closing(_regions(question, build)) as regions, suppress(NotKnown, *runtime.ERRORS):
             for variant, region, workspace in regions:
                 if choice is None:
                     key = site.rule, question.variants, self._signature(region, workspace)
                     if choice := self._by_region.get(key):
                         break
-                    if time.monotonic() > self._deadline:
+                    if self._seconds_left <= 0:
                         self.untimed += 1
                         break
                     title = self._title(region, workspace)
                     choice = self._by_region[key] = Choice(rule=site.rule, region=title)
                 choice.trials += self._trials(variant, region, workspace)
+        self._seconds_left -= time.monotonic() - started
         if choice is None:
             return question.untimed
         choice.chosen = _winner(choice.trials, question.untimed)

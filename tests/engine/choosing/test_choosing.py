@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 import foldry
@@ -76,7 +77,12 @@ def test_without_timing_nothing_is_chosen(model, options):
 
 
 def test_a_search_that_runs_out_of_time_says_so(model):
-    assert "2 regions untimed" in " ".join(optimize(model, search_seconds=1e-9).report.notes)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(256, 8, dtype="f"), "w3"))
+    model.graph.node.extend(map(onnx.parser.parse_node, ["e = MatMul(y, w3)", "z = Softsign(e)"]))
+    model.graph.output.add(name="z").type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    report = optimize(model, search_seconds=1e-9).report
+    assert len(report.choices) == 1
+    assert "untimed: 1" in " ".join(report.notes)
 
 
 def test_a_plan_for_another_model_is_noticed(model):
