@@ -1,0 +1,1 @@
+"""Functions of nested loops over buffers, as TensorIR has them."""
