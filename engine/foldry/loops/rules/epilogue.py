@@ -1,0 +1,74 @@
+"""Goes through a function and replaces each reduction and its epilogue."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, Node, Statement
+from foldry.loops.rules.group import Group, accesses, gather
+from foldry.loops.rules.stage import Stage, stage_of
+from foldry.loops.traversal import read, replace, walk, written
+from foldry.rewriting.log import Log, Site
+from foldry.rewriting.rule import NearMiss, NoMatch
+
+Fuse = Callable[[Group, Sequence[For]], Body]
+"""Writes a group, given the loops around it."""
+_IRREGULAR = "the reduction is not a rectangular nest of CPU loops around one store"
+
+
+def fuse_reductions(
+    function: Function, fuse: Fuse, rule: str, allowed: Callable[[Site], bool], log: Log
+) -> Function:
+    everywhere = accesses(function)
+    visible = {parameter for parameter in function.parameters if isinstance(parameter, Buffer)}
+
+    def site(buffer: Buffer) -> Site:
+        return Site(rule, f"{function.name}.{buffer.name}")
+
+    def note_irregular(statement: Statement, rest: Body) -> None:
+        for block in walk(statement):
+            for buffer in written(block.init) if isinstance(block, Block) else ():
+                if site(buffer) not in log.applied and buffer in read(rest):
+                    log.near_misses.setdefault(site(buffer), _IRREGULAR)
+
+    def visit(rest: Body, around: tuple[For, ...]) -> Body:
+        done: list[Statement] = []
+        while rest:
+            reduction, length = _leading_reduction(rest)
+            nest, rest = rest[:length], rest[length:]
+            if reduction is None:
+                [other] = nest
+                if isinstance(other, For) and other.thread is None:
+                    nest = (dataclasses.replace(other, body=visit(other.body, (*around, other))),)
+                note_irregular(other, rest)
+            elif allowed(at := site(reduction.store.buffer)):
+                try:
+                    group = gather(reduction, nest, rest, everywhere, visible)
+                    nest, rest = (), (*group.before, *fuse(group, around), *group.after)
+                    log.applied.append(at)
+                except NearMiss as reason:
+                    log.near_misses[at] = str(reason)
+                except NoMatch:
+                    pass
+            done += nest
+        return tuple(done)
+
+    fused = dataclasses.replace(function, body=visit(function.body, ()))
+    return _without(fused, everywhere.keys() - accesses(fused).keys())
+
+
+def _leading_reduction(body: Body) -> tuple[Stage | None, int]:
+    """The reduction that the body begins with, and how many statements spell it."""
+    for length in (1, 2):
+        if (stage := stage_of(body[:length])) and stage.initial:
+            return stage, length
+    return None, 1
+
+
+def _without(function: Function, unused: set[Buffer]) -> Function:
+    def change(node: Node) -> Node | Body | None:
+        if isinstance(node, Function | Block):
+            kept = tuple(buffer for buffer in node.allocations if buffer not in unused)
+            return dataclasses.replace(node, allocations=kept)
+        return () if isinstance(node, Allocate) and node.buffer in unused else None
+
+    return replace(function, change)
