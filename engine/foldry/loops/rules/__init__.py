@@ -60,7 +60,7 @@ RULES = (
 def apply_rules(
     function: Function, names: Collection[str], blocked: Collection[Site] = ()
 ) -> tuple[Function, Log]:
-    """Apply the rules of these names, except at `blocked`. A site begins with the function's name."""
+    """Apply the rules of these names, except at `blocked`. A site is `function.buffer`."""
     log = Log()
     for rule in RULES:
         if rule.name in names:

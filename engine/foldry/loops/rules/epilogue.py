@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, Node, Statement
+from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, Node, Statement, Store
 from foldry.loops.rules.group import Group, accesses, gather
 from foldry.loops.rules.stage import Stage, stage_of
-from foldry.loops.traversal import read, replace, walk, written
+from foldry.loops.traversal import read, replace, walk
 from foldry.rewriting.log import Log, Site
 from foldry.rewriting.rule import NearMiss, NoMatch
 
@@ -24,12 +24,6 @@ def fuse_reductions(
     def site(buffer: Buffer) -> Site:
         return Site(rule, f"{function.name}.{buffer.name}")
 
-    def note_irregular(statement: Statement, rest: Body) -> None:
-        for block in walk(statement):
-            for buffer in written(block.init) if isinstance(block, Block) else ():
-                if site(buffer) not in log.applied and buffer in read(rest):
-                    log.near_misses.setdefault(site(buffer), _IRREGULAR)
-
     def visit(rest: Body, around: tuple[For, ...]) -> Body:
         done: list[Statement] = []
         while rest:
@@ -39,7 +33,9 @@ def fuse_reductions(
                 [other] = nest
                 if isinstance(other, For) and other.thread is None:
                     nest = (dataclasses.replace(other, body=visit(other.body, (*around, other))),)
-                note_irregular(other, rest)
+                for buffer in _reduced(nest):
+                    if buffer in read(rest):
+                        log.near_misses.setdefault(site(buffer), _IRREGULAR)
             elif allowed(at := site(reduction.store.buffer)):
                 try:
                     group = gather(reduction, nest, rest, everywhere, visible)
@@ -62,6 +58,11 @@ def _leading_reduction(body: Body) -> tuple[Stage | None, int]:
         if (stage := stage_of(body[:length])) and stage.initial:
             return stage, length
     return None, 1
+
+
+def _reduced(body: Body) -> list[Buffer]:
+    starts = tuple(start for node in walk(body) if isinstance(node, Block) for start in node.init)
+    return [node.buffer for node in walk(starts) if isinstance(node, Store)]
 
 
 def _without(function: Function, unused: set[Buffer]) -> Function:

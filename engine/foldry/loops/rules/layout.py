@@ -30,7 +30,7 @@ class Digit(NamedTuple):
 class Dimension(NamedTuple):
     """An index that runs over `extent` places from `start`. `digits` are keyed by their stride."""
 
-    index: Expr
+    expression: Expr
     start: Terms
     extent: Size
     digits: dict[int, Digit]
@@ -75,7 +75,7 @@ def iteration_at(visited: Layout, element: Sequence[Expr]) -> dict[Var, Expr]:
     for dimension, index in zip(visited, element, strict=True):
         if dimension.start:
             origin = {d.var: Const(0, d.var.dtype) for d in dimension.digits.values()}
-            index = apply("sub", index, substitute(dimension.index, origin))
+            index = apply("sub", index, substitute(dimension.expression, origin))
         for stride, digit in dimension.digits.items():
             part = _by("floordiv", index, stride)
             if stride < max(dimension.digits) and isinstance(digit.radix, int):
@@ -162,6 +162,6 @@ def _trimmed(dimension: Dimension, guard: Expr) -> Dimension | None:
     """The dimension without the overhang of an uneven split, if that is what the guard cuts."""
     match guard, dimension:
         case Op("lt", (index, Const(int(end)))), Dimension(extent=int(extent)):
-            if not dimension.start and same_element([index], [dimension.index]):
+            if not dimension.start and same_element([index], [dimension.expression]):
                 return dimension._replace(extent=min(extent, end))
     return None

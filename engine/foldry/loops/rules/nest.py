@@ -62,7 +62,7 @@ def phases(group: Group, cell: Load, loops: Sequence[For], around: Sequence[For]
         return _nested(copies, (substitute(block, fresh),))
 
     start = Store(cell.buffer, cell.indices, reduction.initial)
-    step = (*reduction.lets, Store(cell.buffer, cell.indices, reduction.store.value))
+    step: Body = (*reduction.lets, Store(cell.buffer, cell.indices, reduction.store.value))
     return (
         *nest(f"{reduction.name}_init", (start,)),
         *nest(reduction.name, replace(step, into_cell), repeated=True),

@@ -1,4 +1,4 @@
-"""A nest of loops that computes one buffer, however its blocks and its initial value are spelled."""
+"""A nest of loops that computes one buffer, however its blocks and initial value are spelled."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ def stage_of(body: Body) -> Stage | None:
 
 def aligned(tree: Tree, visited: Layout, element: tuple[Expr, ...]) -> Tree:
     """The code of one iteration of a nest: the one in which it visits `element`."""
-    whole = {d.index: index for d, index in zip(visited, element, strict=True) if d.digits}
+    whole = {d.expression: index for d, index in zip(visited, element, strict=True) if d.digits}
 
     def change(node: Node) -> Expr | None:
         if isinstance(node, Var | Op) and node in whole:
