@@ -2,7 +2,6 @@
 
 Four outputs of five taps take 8 products, not 20. The input transform is strided depthwise Convs
 and the products are the groups of one Conv, so both stay in the runtime's blocked layout.
-As with every such algorithm, an infinity or a NaN spreads over the tiles that read it.
 """
 
 import numpy as np
@@ -20,6 +19,7 @@ from foldry.graph.facts import (
 from foldry.graph.parameters import Cut, Window, pads_itself, windows
 from foldry.rewriting import Builder, expect, require, rule, sizes
 from foldry.rules.conv.filters import as_row, depthwise, has_stored_filters
+from foldry.rules.conv.non_finite import unless_spoiled
 from foldry.rules.conv.winograd_matrices import transforms
 from foldry.rules.fuse.operands import is_read_once
 
@@ -35,6 +35,7 @@ _LEAST_WORK = 400
 def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     """A wide Conv along one axis -> transforms around about half as many multiplications."""
     expect(has_stored_filters(conv) and param(conv, "group") == 1 and not pads_itself(conv))
+    expect(conv.graph is g.workspace.model.graph)
     x, weights, bias = operand(conv, 0), operand(conv, 1), optional_operand(conv, 2)
     outputs, inputs, *_, taps = static_shape(weights)
     *across, along = windows(conv)
@@ -77,7 +78,12 @@ def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     result = g.op("MatMul", matrices.output.astype(np.float32), stacked)
     result = g.reshape(result, [batch, rows, count * _TILE, outputs])
     result = _in_order(g, result, shape(conv.outputs[0])[-1], step, early)
-    result = g.transpose(result, [0, 3, 1, 2])
+
+    def direct() -> ir.Value:
+        plain = g.like(conv, *conv.inputs)
+        return g.transpose(plain if across else as_row(g, plain), [0, 2, 3, 1])
+
+    result = g.transpose(unless_spoiled(g, conv, result, direct), [0, 3, 1, 2])
     return result if across else g.op("Squeeze", result, axes=[2])
 
 

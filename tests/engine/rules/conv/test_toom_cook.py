@@ -29,6 +29,15 @@ def test_sequences_shorter_than_a_tile(dilation):
     assert convolved(5, attributes, lengths=(1, 2, 3)).applied["conv.winograd-1d"] == 1
 
 
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_nan_and_infinity_keep_their_places(special):
+    text = f"g (float[1,{INPUTS},L] x) => (float[1,C,M] y) {{ y = Conv(x, w) }}"
+    signal = weight(1, INPUTS, 30)
+    signal[0, 3, 11] = special
+    result = rewritten(parse(text, w=weight(OUTPUTS, INPUTS, 5) / 30), [{"x": signal}], "tiles")
+    assert result.applied["conv.winograd-1d"] == 1
+
+
 def test_each_row_of_an_image():
     assert convolved(7, "pads=[0,3,0,3]", rows=[3]).applied["conv.winograd-1d"] == 1
 
