@@ -1,8 +1,9 @@
 """What values an expression can take."""
 
 import math
+from collections.abc import Callable
 
-from foldry.algebra.polynomial import Atom, Call, Int, Var, polynomial, terms
+from foldry.algebra.polynomial import Atom, Call, Function, Int, Var, polynomial, terms
 
 Interval = tuple[float, float]
 _MOST_CASE_SPLITS = 4
@@ -10,12 +11,17 @@ _MOST_CASE_SPLITS = 4
 
 def bounds(value: Int) -> Interval:
     """An inclusive interval that holds every value of the expression."""
+    return sum_bounds(value, _atom_bounds)
+
+
+def sum_bounds(value: Int, of_atom: Callable[[Atom], Interval]) -> Interval:
+    """The interval of a polynomial whose atoms vary independently."""
     low: float = 0
     high: float = 0
     for monomial, coefficient in terms(value).items():
         term: Interval = (coefficient, coefficient)
         for atom in monomial:
-            term = _product(term, _atom_bounds(atom))
+            term = _product(term, of_atom(atom))
         low, high = low + term[0], high + term[1]
     return low, high
 
@@ -54,14 +60,18 @@ def _atom_bounds(atom: Atom) -> Interval:
     if isinstance(atom, Var):
         return atom.low, atom.high
     assert isinstance(atom, Call)
-    left, right = bounds(atom.left), bounds(atom.right)
-    if atom.function != "floordiv":
-        pick = min if atom.function == "min" else max
+    return call_bounds(atom.function, bounds(atom.left), bounds(atom.right))
+
+
+def call_bounds(function: Function, left: Interval, right: Interval) -> Interval:
+    if function in ("min", "max"):
+        pick = min if function == "min" else max
         return pick(left[0], right[0]), pick(left[1], right[1])
     if right[0] < 0 or right[1] < 1:
-        return -math.inf, math.inf
+        reach = max(-left[0], left[1])
+        return -reach, reach
     corners = [_floor_quotient(a, b) for a in left for b in (max(right[0], 1), right[1])]
-    return min(corners), max(corners)
+    return min(corners), max(corners) + (function == "truncdiv" and left[1] < 0)
 
 
 def _floor_quotient(numerator: float, divisor: float) -> float:

@@ -7,7 +7,17 @@ import math
 from collections.abc import Callable, Mapping
 
 from foldry.algebra.bounds import at_most, bounds
-from foldry.algebra.polynomial import Atom, Call, Expr, Int, of_atom, polynomial, terms
+from foldry.algebra.polynomial import (
+    Atom,
+    Call,
+    Expr,
+    Int,
+    coefficients,
+    of_atom,
+    polynomial,
+    scaled_down,
+    terms,
+)
 
 
 def minimum(a: Int, b: Int) -> Int:
@@ -30,6 +40,12 @@ def exact_quotient(value: Int, divisor: Int) -> Int | None:
     """The polynomial that gives `value` when multiplied by `divisor`, if there is one."""
     if divisor == 0:
         return None
+    quotient, rest = long_division(value, divisor)
+    return quotient if rest == 0 else None
+
+
+def long_division(value: Int, divisor: Int) -> tuple[Int, Int]:
+    """Quotient and rest, dividing for as long as the leading terms allow it."""
     lead, lead_coefficient = _leading_term(divisor)
     quotient: Int = 0
     while value != 0:
@@ -37,13 +53,13 @@ def exact_quotient(value: Int, divisor: Int) -> Int | None:
         factors = list(monomial)
         for atom in lead:
             if atom not in factors:
-                return None
+                return quotient, value
             factors.remove(atom)
         if coefficient % lead_coefficient:
-            return None
+            return quotient, value
         step = polynomial([(tuple(factors), coefficient // lead_coefficient)])
         quotient, value = quotient + step, value - step * divisor
-    return quotient
+    return quotient, 0
 
 
 def floordiv(value: Int, divisor: Int) -> Int:
@@ -89,8 +105,8 @@ def _by_constant(value: Expr, divisor: int) -> Int:
     low, high = bounds(rest)
     if -math.inf < low and high < math.inf and low // divisor == high // divisor:
         return whole + int(low // divisor)
-    common = math.gcd(divisor, *(c for m, c in terms(rest).items() if m))
-    rest = polynomial((m, c // common) for m, c in terms(rest).items())
+    common = math.gcd(divisor, *coefficients(rest))
+    rest = scaled_down(rest, common)
     divisor //= common
     for monomial, coefficient in terms(rest).items():
         match monomial:

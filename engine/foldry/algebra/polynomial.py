@@ -39,12 +39,15 @@ class Var(Atom):
         self.low, self.high = low, high
 
 
+Function: TypeAlias = Literal["floordiv", "truncdiv", "min", "max"]
+
+
 class Call(Atom):
-    """A floor division, minimum or maximum that does not simplify."""
+    """A division, minimum or maximum that does not simplify."""
 
     __slots__ = ("function", "left", "right")
 
-    def __init__(self, function: Literal["floordiv", "min", "max"], left: Int, right: Int) -> None:
+    def __init__(self, function: Function, left: Int, right: Int) -> None:
         self.function, self.left, self.right = function, left, right
         self.text = f"{function}({left}, {right})"
 
@@ -59,7 +62,7 @@ class Expr:
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
-        self._hash = hash(frozenset(terms.items()))
+        self._hash = 0
 
     @property
     def atom(self) -> Atom | None:
@@ -73,14 +76,28 @@ class Expr:
         return self is other or (isinstance(other, Expr) and self.terms == other.terms)
 
     def __hash__(self) -> int:
+        self._hash = self._hash or hash(frozenset(self.terms.items()))
         return self._hash
 
     def __add__(self, other: Int) -> Int:
-        return polynomial([*self.terms.items(), *terms(other).items()])
+        return self._plus(other, 1)
+
+    def _plus(self, other: Int, sign: int) -> Int:
+        if not other:
+            return self
+        total = self.terms.copy()
+        for monomial, coefficient in terms(other).items():
+            if combined := total.get(monomial, 0) + sign * coefficient:
+                total[monomial] = combined
+            else:
+                del total[monomial]
+        return Expr(total) if any(total) else total.get((), 0)
 
     def __mul__(self, other: Int) -> Int:
         if other == 1:
             return self
+        if isinstance(other, int):
+            return Expr({m: c * other for m, c in self.terms.items()}) if other else 0
         return polynomial(
             (tuple(sorted(mine + theirs)), a * b)
             for mine, a in self.terms.items()
@@ -94,7 +111,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Int) -> Int:
-        return self + -other
+        return self._plus(other, -1)
 
     def __rsub__(self, other: int) -> Int:
         return -self + other
@@ -123,6 +140,30 @@ def polynomial(summands: Iterable[tuple[Monomial, int]]) -> Int:
         collected[monomial] = collected.get(monomial, 0) + coefficient
     nonzero = {monomial: total for monomial, total in collected.items() if total}
     return Expr(nonzero) if any(nonzero) else nonzero.get((), 0)
+
+
+def coefficients(value: Int) -> list[int]:
+    """The coefficients of everything but the constant."""
+    return [coefficient for monomial, coefficient in terms(value).items() if monomial]
+
+
+def offset(value: Int) -> int:
+    return terms(value).get((), 0)
+
+
+def scaled_down(value: Int, divisor: int) -> Int:
+    """Each coefficient divided, rounding down."""
+    return polynomial((m, c // divisor) for m, c in terms(value).items())
+
+
+def lone_calls(value: Int, function: Function) -> list[tuple[Call, int]]:
+    """The summands that are a number times a call of this function, outermost first."""
+    found = [
+        (m[0], c)
+        for m, c in terms(value).items()
+        if len(m) == 1 and isinstance(m[0], Call) and m[0].function == function
+    ]
+    return sorted(found, key=lambda pair: (len(pair[0].text), pair[0].text), reverse=True)
 
 
 def of_atom(atom: Atom) -> Expr:

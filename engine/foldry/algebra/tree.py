@@ -71,6 +71,10 @@ def subterms(term: Term) -> Iterator[Term]:
             waiting += fresh
 
 
+def replace_argument(term: Op, index: int, argument: Term) -> Op:
+    return Op(term.operator, (*term.args[:index], argument, *term.args[index + 1 :]))
+
+
 def evaluate(term: Term, values: Mapping[str, int]) -> int:
     """The term's value. Raises ZeroDivisionError where it has none."""
     match term:
@@ -83,14 +87,14 @@ def evaluate(term: Term, values: Mapping[str, int]) -> int:
         case Op("and" | "or"):
             combine = all if term.operator == "and" else any
             return combine(evaluate(arg, values) for arg in term.args)
-    return _STRICT[term.operator](*(evaluate(arg, values) for arg in term.args))
+    return STRICT[term.operator](*(evaluate(arg, values) for arg in term.args))
 
 
 def _truncdiv(a: int, b: int) -> int:
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
-_STRICT: dict[Operator, Callable[..., int]] = {
+STRICT: dict[Operator, Callable[..., int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
