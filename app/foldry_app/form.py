@@ -21,7 +21,10 @@ def _files(description: str) -> dict[str, Any]:
 
 
 _PARTS = {
-    "model": _files("The model, or a zip of it with its external data. Further files are data."),
+    "model": _files(
+        "An ONNX model, a zip of it with its external data, TVMScript or index expressions. "
+        "Further files are data."
+    ),
     "data": _files("External data, each file named as the model refers to it."),
     "inputs": _files("Sample inputs, as `.npz` files."),
     "options": {"$ref": "#/components/schemas/Options", "example": {"target": "onnx"}},

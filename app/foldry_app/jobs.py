@@ -11,18 +11,20 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from foldry_app import form, problems
 from foldry_app.service import Service, TheService
+from foldry_schemas.formats import FILE_TYPES
 from foldry_schemas.job import Job
 from foldry_schemas.problem import Problem
 from foldry_store.records import Record
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
-_FILE, _ZIP = "application/octet-stream", "application/zip"
+_ZIP = "application/zip"
 _ARTIFACT: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "The optimized model; a zip where the result is several files.",
         "content": {
-            kind: {"schema": {"type": "string", "format": "binary"}} for kind in (_FILE, _ZIP)
+            kind: {"schema": {"type": "string", "format": "binary"}}
+            for kind in (*(each.media_type for each in FILE_TYPES.values()), _ZIP)
         },
         "headers": {
             "Link": {"description": "The job, with its report.", "schema": {"type": "string"}}
@@ -112,7 +114,7 @@ def _result(record: Record, service: Service) -> Response:
     job, file = record.job, service.store.files.artifact(record)
     if job.error:
         problem = job.error
-    elif job.artifact is None:
+    elif job.artifact is None or job.report is None:
         detail = f"The job is {job.status}; wait for it with GET {_path(record)}?wait=60."
         problem = Problem.of("not-ready", detail)
     elif not file.exists():
@@ -120,7 +122,8 @@ def _result(record: Record, service: Service) -> Response:
         problem = Problem.of("not-found", detail, 410)
     else:
         name = job.artifact.name
-        media_type = _ZIP if name.lower().endswith(".zip") else _FILE
+        zipped = name.lower().endswith(".zip")
+        media_type = _ZIP if zipped else FILE_TYPES[job.report.after.format].media_type
         return FileResponse(file, headers=_link(record), media_type=media_type, filename=name)
     return problems.respond(problem, _link(record))
 

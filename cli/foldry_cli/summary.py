@@ -4,22 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foldry_cli.terminal import printable
-from foldry_schemas.report import Choice, Refusal, Report, Timing
+from foldry_schemas.report import AppliedRule, Choice, ModelSummary, Refusal, Report, Timing
 
 _MOST_LINES = 6
 
 
 def summarize(report: Report, files: Sequence[Path]) -> str:
-    before, after = report.before, report.after
     rewrites = sorted(report.rewrites, key=lambda rule: -rule.count)
     kept = sorted((c for c in report.choices if c.chosen), key=lambda choice: -choice.saved_ms)
     sections = {
         "Wrote": [f"{', '.join(map(str, files))} in {report.seconds:.1f} s"],
         "Check": [f"{report.check.verdict.replace('-', ' ')}: {report.check.summary}"],
         "Speed": _speed(report.timing) if report.timing else ["not measured"],
-        "Nodes": [f"{before.nodes:,} -> {after.nodes:,}"],
-        "Weights": [f"{_size(before.weight_bytes)} -> {_size(after.weight_bytes)}"],
-        "Rewrites": _first([f"{rule.rule} ({rule.count})" for rule in rewrites]) or ["none"],
+        **_sizes(report.before, report.after),
+        "Rewrites": _first([_rewrite(rule) for rule in rewrites]) or ["none"],
         "Chosen": _first([_choice(choice) for choice in kept]),
         "Rolled back": [_refusal(refusal) for refusal in report.rolled_back],
         "Near misses": _first([_refusal(refusal) for refusal in report.near_misses]),
@@ -30,6 +28,23 @@ def summarize(report: Report, files: Sequence[Path]) -> str:
         for title, lines in sections.items()
         for n, line in enumerate(lines)
     )
+
+
+def _sizes(before: ModelSummary, after: ModelSummary) -> dict[str, list[str]]:
+    if after.index_operations is None:
+        return {
+            "Nodes": [f"{before.nodes:,} -> {after.nodes:,}"],
+            "Weights": [f"{_size(before.weight_bytes)} -> {_size(after.weight_bytes)}"],
+        }
+    sizes = {"Indices": [f"{before.index_operations:,} -> {after.index_operations:,} operations"]}
+    if before.buffer_bytes is not None and after.buffer_bytes is not None:
+        memory = f"{_size(before.buffer_bytes)} -> {_size(after.buffer_bytes)}"
+        sizes["Buffers"] = [f"{before.buffers} -> {after.buffers}, {memory}"]
+    return sizes
+
+
+def _rewrite(rule: AppliedRule) -> str:
+    return f"{rule.rule} ({rule.count})" + ", which changes the results" * rule.changes_results
 
 
 def _speed(timing: Timing) -> list[str]:

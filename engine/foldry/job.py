@@ -1,48 +1,40 @@
-"""One job from end to end: read, rewrite, choose, check, measure."""
+"""A job from end to end: what all kinds share, and which kind a file needs."""
 
 import os
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import onnx
-import onnx_ir as ir
-
-from foldry import formats, rules
-from foldry.formats.samples import Sample
-from foldry.planning import plan_of, restrictions_of
-from foldry.preparing import prepare, require_allowed
-from foldry.result import Result, summarize
-from foldry.rewriting.driver import Choose, Restrictions, rewrite
-from foldry.rewriting.log import Log, Site, count_applied, count_refused
-from foldry.rewriting.rule import Phase
-from foldry.rollback import without_wrong_rewrites
-from foldry.shapes import untied_dimensions
-from foldry_schemas.options import Options
-from foldry_schemas.plan import Plan, read_plan
+from foldry.formats import format_of
+from foldry.result import Result
+from foldry.startup import import_graph_library
+from foldry_schemas.errors import FoldryError
+from foldry_schemas.formats import FILE_TYPES
+from foldry_schemas.options import Format, Options
+from foldry_schemas.plan import read_plan
 from foldry_schemas.progress import Progress, Stage
-from foldry_schemas.report import Check, Choice, Report, Timing
+from foldry_schemas.report import Check, Report
 
 if TYPE_CHECKING:
-    from foldry.checking import Checker
+    import onnx
 
-Model = str | os.PathLike[str] | onnx.ModelProto
-Feeds = Mapping[str, Any]
-_UNCHECKED = Check(verdict="not-verified", summary="Not checked, because of --no-verify.")
+Model: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto"
+Sample = str | os.PathLike[str] | Mapping[str, Any]
+Samples = Sample | Sequence[Sample]
+OnProgress = Callable[[Progress], None]
+
+UNCHECKED = Check(verdict="not-verified", summary="Not checked, because of --no-verify.")
+_OPTIONS_OF_ALL = {"to", "passes", "skip", "device", "threads", "no_benchmark", "no_verify"}
 
 
 def optimize(
-    model: Model,
-    *,
-    inputs: Sample | Sequence[Sample] = (),
-    progress: Callable[[Progress], None] | None = None,
-    **options: Any,
+    model: Model, *, inputs: Samples = (), progress: OnProgress | None = None, **options: Any
 ) -> Result:
-    """Rewrite a model, check it against the original, and time both.
+    """Rewrite an ONNX model, TVMScript or index expressions, check the result, and time it.
 
     `inputs` are samples: `.npz` files or mappings from input name to array. `options` are the
     fields of `foldry_schemas.options.Options`; `plan` may also be the path of a report. A job that
@@ -50,152 +42,77 @@ def optimize(
     """
     if isinstance(options.get("plan"), str | os.PathLike):
         options["plan"] = read_plan(Path(options["plan"]))
+    parsed = Options.parse(options)
+    if parsed.passes or parsed.skip:
+        import_graph_library()
+        from foldry.catalog import require_known
+
+        require_known(parsed)
+    format = format_of(Path(model)) if isinstance(model, str | os.PathLike) else "onnx"
     with tempfile.TemporaryDirectory(prefix="foldry-") as scratch:
-        return _Job(Options.parse(options), Path(scratch), progress).run(model, inputs)
+        return _job_for(format, parsed)(parsed, Path(scratch), progress).run(model, inputs)
 
 
-class _Job:
-    def __init__(
-        self, options: Options, scratch: Path, progress: Callable[[Progress], None] | None
-    ) -> None:
+def _job_for(format: Format, options: Options) -> type["Job"]:
+    """Each kind imports libraries that the others do not need."""
+    if format == "jsonl":
+        from foldry.indices.job import IndexJob
+
+        return IndexJob
+    import_graph_library()
+    if format != "tvmscript":
+        from foldry.graph_job import GraphJob
+
+        return GraphJob
+    if options.to in ("onnx", "onnxtxt"):
+        from foldry.loops.export_job import ExportJob
+
+        return ExportJob
+    from foldry.loops.job import LoopJob
+
+    return LoopJob
+
+
+class Job(ABC):
+    def __init__(self, options: Options, scratch: Path, progress: OnProgress | None) -> None:
         self._options, self._scratch, self._progress = options, scratch, progress
         self._started = time.monotonic()
-        self._rules = rules.select(options)
-        self._restrictions = restrictions_of(options.plan or Plan())
-        self._checker: Checker | None = None
-        self._rolled_back: dict[Site, str] = {}
-        self._choices: list[Choice] = []
 
-    def run(self, given: Model, inputs: Sample | Sequence[Sample]) -> Result:
-        options = self._options
-        self._say("read", "Reading the model")
-        source = formats.read(given)
-        before = summarize(source.model, source.format)
-        samples = formats.read_samples(inputs, source.model)
-        prepared = prepare(source.model, samples, options)
-        self._start, self._notes = prepared.model, [*source.notes, *prepared.notes]
-        self._restrict(untied=self._restrictions.untied | untied_dimensions(self._start, samples))
-        if not options.no_verify:
-            self._start_checking(prepared.reference, samples)
-        feeds = None if options.no_benchmark else self._timing_feeds(samples)
-        if feeds is not None and options.plan is None and options.search_seconds:
-            self._choose(samples or [feeds], before.weight_bytes)
-        model, log = self._checked()
-        require_allowed(model, log, options)
-        timing = None
-        if feeds is not None:
-            model, log, timing = self._no_slower(model, log, feeds)
-        if self._restrictions.decisions.keys() - log.decisions.keys() and options.plan:
-            self._notes.append("Parts of the plan were made for another model or other options.")
+    @abstractmethod
+    def run(self, given: Any, inputs: Samples) -> Result: ...
 
-        report = Report(
-            foldry_version=version("foldry"),
-            options=options,
-            before=before,
-            after=summarize(model, options.to or source.format),
-            rewrites=count_applied(log.applied),
-            rolled_back=count_refused(self._rolled_back | log.faults),
-            near_misses=count_refused(log.near_misses),
-            choices=self._choices,
-            check=self._checker.report() if self._checker else _UNCHECKED,
-            timing=timing,
-            plan=plan_of(self._restrictions, log),
-            notes=[*self._notes, *(self._checker.notes if self._checker else ())],
-            seconds=time.monotonic() - self._started,
-        )
-        return Result(model, report, source.external_data)
-
-    def _start_checking(self, reference: ir.Model, samples: Sequence[Feeds]) -> None:
-        from foldry.checking import Checker
-
-        self._say("check", "Running the original")
-        self._checker = Checker(reference, samples, self._options, self._scratch)
-        self._restrict(frozen={*self._restrictions.frozen, *self._checker.frozen})
-
-    def _timing_feeds(self, samples: Sequence[Feeds]) -> Feeds | None:
-        from foldry.checking import timing_feeds
-
-        feeds, note = timing_feeds(self._start, samples, self._options, self._scratch)
-        self._notes += [note] if note else []
-        return feeds
-
-    def _rewrite(
-        self, restrictions: Restrictions, choose: Choose | None = None
-    ) -> tuple[ir.Model, Log]:
-        # Unless it is checked or timed, the original is not needed again.
-        spent = self._options.no_verify and self._options.no_benchmark
-        model = self._start if spent else self._start.clone()
-        return rewrite(model, self._rules, self._options, restrictions, choose)
-
-    def _choose(self, samples: Sequence[Feeds], weight_bytes: int) -> None:
-        """Time the alternatives region by region, and confirm the winners on the whole model."""
-        from foldry.choosing import Chooser
-        from foldry.timing import speedup_of
-
-        self._say("measure", "Timing alternatives")
-        chooser = Chooser(samples, weight_bytes, self._options, self._scratch)
-        chosen, log = self._rewrite(self._restrictions, chooser)
-        self._choices = chooser.choices
-        if chooser.untimed:
-            self._notes.append(
-                f"--search-seconds ran out. Regions left untimed: {chooser.untimed}."
+    def _require_sensible(self, format: Format, options: Collection[str] = ()) -> None:
+        """Refuse every option but `options` and the common ones, and another kind of result."""
+        holds, to = FILE_TYPES[format].holds, self._options.to
+        if to and FILE_TYPES[to].holds != holds:
+            raise FoldryError(
+                "invalid-options",
+                f"Foldry cannot write {holds} as {to}. "
+                f"Name the result *{FILE_TYPES[format].suffix}, and leave out --to.",
             )
-        if chooser.departed:
-            self._say("measure", "Confirming the choices on the whole model")
-            plain, _ = self._rewrite(self._restrictions)
-            gain = speedup_of(plain, chosen, samples[0], self._options, self._scratch)
-            if gain is None or gain.high < 1:
-                self._notes.append("The choices did not pay in the whole model, and are left out.")
-                self._choices = [
-                    choice.model_copy(update={"chosen": None, "saved_ms": 0.0})
-                    for choice in self._choices
-                ]
-                return
-        self._restrict(decisions=log.decisions)
+        given = self._options.model_dump(exclude_defaults=True)
+        if extra := [name for name in given if name not in {*options, *_OPTIONS_OF_ALL}]:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in extra)
+            raise FoldryError("invalid-options", f"Leave out {flags}: not an option for {holds}.")
 
-    def _checked(self) -> tuple[ir.Model, Log]:
-        self._say("rewrite", "Rewriting")
-        if self._checker is None:
-            return self._rewrite(self._restrictions)
-        model, log, self._restrictions = without_wrong_rewrites(
-            self._rewrite,
-            self._checker.mismatch,
-            self._restrictions,
-            self._rolled_back,
-            lambda message: self._say("check", message),
+    def _wants(self, rule: str, *, default: bool = True) -> bool:
+        """Whether a rule is to run. One that is not `default` must be named itself."""
+        family, options = rule.partition(".")[0], self._options
+        passes = {"default"} if options.passes is None else {*options.passes}
+        asked = rule in passes or (default and not passes.isdisjoint({"default", family}))
+        return asked and {rule, family}.isdisjoint(options.skip)
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def _report(self, **findings: Any) -> Report:
+        return Report(
+            foldry_version=version("foldry"),
+            options=self._options,
+            seconds=self._seconds,
+            **findings,
         )
-        return model, log
-
-    def _no_slower(self, model: ir.Model, log: Log, feeds: Feeds) -> tuple[ir.Model, Log, Timing]:
-        """Time the result, and give up its last phase for as long as it loses to the original."""
-        from foldry.timing import measure
-
-        while True:
-            self._say("measure", "Timing the original and the result")
-            timing = measure(self._start, model, feeds, self._options, self._scratch)
-            if timing.speedup.verdict != "slower" or not log.applied:
-                return model, log, timing
-            if self._was_asked_for(log):
-                self._notes.append("The result is slower, and is kept because it was asked for.")
-                return model, log, timing
-            applied = {site.rule for site in log.applied}
-            last = max(rule.phase for rule in self._rules if rule.name in applied)
-            given_up = {rule.name for rule in self._rules if rule.phase >= last}
-            culprits = "folding" if last == Phase.FOLD else ", ".join(sorted(given_up & applied))
-            ratio = f"{timing.speedup.ratio:.2f}×"
-            self._notes.append(f"With {culprits} the model measured {ratio}, so that is left out.")
-            self._restrict(disabled={*self._restrictions.disabled, *given_up})
-            self._choices = [choice for choice in self._choices if choice.rule not in given_up]
-            model, log = self._checked()
-
-    def _was_asked_for(self, log: Log) -> bool:
-        options = self._options
-        asked = {r.name for r in self._rules if r.asked_by or r.name in (options.passes or ())}
-        dictated = options.allow_ops is not None or options.plan is not None
-        return dictated or any(site.rule in asked for site in log.applied)
-
-    def _restrict(self, **changes: Any) -> None:
-        self._restrictions = replace(self._restrictions, **changes)
 
     def _say(self, stage: Stage, message: str) -> None:
         if self._progress:

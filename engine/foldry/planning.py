@@ -1,7 +1,7 @@
 """Between a report's plan and the restrictions that make the rules repeat it."""
 
 from foldry.rewriting.driver import Restrictions
-from foldry.rewriting.log import Log, Site
+from foldry.sites import Log, Site
 from foldry_schemas.plan import Decision, Place, Plan
 
 

@@ -1,55 +1,63 @@
 """What a job returns."""
 
 import os
-from collections import Counter
+from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import onnx
-import onnx_ir as ir
-
-from foldry import formats
-from foldry.graph.operators import bodies, kind
+from foldry.formats import format_for
+from foldry.formats.saving import cannot_write, lay_out, save
+from foldry_schemas.errors import FoldryError
+from foldry_schemas.formats import FILE_TYPES
 from foldry_schemas.options import Format
-from foldry_schemas.report import ModelSummary, Report
+from foldry_schemas.report import Report
+
+if TYPE_CHECKING:
+    import onnx
 
 
-class Result:
-    """An optimized model and its report. Weights that did not change stay in the input's file."""
+class Result(ABC):
+    """What was optimized, and its report."""
 
-    def __init__(self, model: ir.Model, report: Report, external_data: bool) -> None:
-        self._model, self._external_data = model, external_data
+    def __init__(self, report: Report) -> None:
         self.report = report
 
     def save(self, path: str | os.PathLike[str]) -> list[Path]:
-        """Write the model in the input's layout, and return the files made, the model's first.
+        """Write the result in the input's layout, and return the files made, the model's first.
 
         The format is that of the option `to`, else of the path's suffix, else of the input.
         """
-        format = self.report.options.to or formats.format_for(path) or self.report.after.format
-        return formats.write(
-            self._model, Path(path), format=format, external_data=self._external_data
-        )
+        format = self.report.options.to or format_for(path) or self.report.after.format
+        if FILE_TYPES[format].holds != self._holds:
+            suffix = FILE_TYPES[self.report.after.format].suffix
+            reason = f"the result is {self._holds}. Name it *{suffix}, or use the option `to`"
+            raise cannot_write(Path(path), reason)
+        return self._write(Path(path), format)
 
-    def to_proto(self) -> onnx.ModelProto:
-        """The model with all its weights in memory."""
-        return formats.to_proto(self._model)
+    def to_proto(self) -> "onnx.ModelProto":
+        """An ONNX model with all its weights in memory."""
+        raise FoldryError("cannot-comply", f"The result is {self._holds}; use `to_text`.")
+
+    def to_text(self) -> str:
+        """TVMScript, or the lines of index expressions."""
+        raise FoldryError("cannot-comply", f"The result is {self._holds}; use `to_proto`.")
+
+    @property
+    def _holds(self) -> str:
+        return FILE_TYPES[self.report.after.format].holds
+
+    @abstractmethod
+    def _write(self, path: Path, format: Format) -> list[Path]: ...
 
 
-def summarize(model: ir.Model, format: Format) -> ModelSummary:
-    operators: Counter[str] = Counter()
-    tensors: list[ir.TensorProtocol | None] = []
-    graphs = [model.graph, *(function.graph for function in model.functions.values())]
-    for graph in graphs:
-        tensors += [value.const_value for value in graph.initializers.values()]
-        for node in graph:
-            operators[kind(node)] += 1
-            graphs += bodies(node)
-            if node.op_type == "Constant" and (stored := node.attributes.get("value")):
-                tensors.append(stored.value)
-    return ModelSummary(
-        format=format,
-        opset=model.opset_imports.get("", 0),
-        nodes=operators.total(),
-        weight_bytes=sum(tensor.nbytes for tensor in tensors if tensor is not None),
-        operators=dict(operators.most_common()),
-    )
+class TextResult(Result):
+    def __init__(self, text: str, report: Report) -> None:
+        super().__init__(report)
+        self._text = text
+
+    def to_text(self) -> str:
+        return self._text
+
+    def _write(self, path: Path, format: Format) -> list[Path]:
+        content = self._text.encode()
+        return save(lay_out(path, format, lambda name: {name: lambda file: file.write(content)}))

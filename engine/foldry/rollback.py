@@ -8,7 +8,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from foldry.rewriting.driver import Restrictions
-from foldry.rewriting.log import Log, Site
+from foldry.sites import Log, Site
 from foldry_schemas.errors import FoldryError
 
 Attempt = Callable[[Restrictions], tuple[ir.Model, Log]]

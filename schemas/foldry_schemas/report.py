@@ -11,11 +11,25 @@ class ModelSummary(Document):
     """The size of a model."""
 
     format: Format
-    opset: int
+    opset: int | None = None
     nodes: int
-    """Nodes in the graph, its subgraphs and its functions."""
-    weight_bytes: int
-    operators: dict[str, int]
+    """Nodes in a graph, its subgraphs and its functions; stores in TensorIR; index expressions."""
+    weight_bytes: int = 0
+    operators: dict[str, int] = {}
+    index_operations: int | None = None
+    """Operators in index expressions, or in the indices and conditions of TensorIR."""
+    buffers: int | None = None
+    """Buffers that TensorIR allocates for itself, without accumulators of one element."""
+    buffer_bytes: int | None = None
+    """All that TensorIR allocates, where the size is static."""
+
+
+class Savings(Document):
+    """What index expressions or TensorIR no longer need."""
+
+    index_operations: int
+    buffers: int = 0
+    buffer_bytes: int = 0
 
 
 class AppliedRule(Document):
@@ -24,7 +38,9 @@ class AppliedRule(Document):
     rule: str
     count: int
     at: list[str]
-    """The first few tensors that it rewrote."""
+    """The first few tensors, blocks or lines that it rewrote."""
+    changes_results: bool = False
+    """Whether the result is meant to differ from the original's, as was asked for."""
 
 
 class Refusal(Document):
@@ -62,14 +78,14 @@ class Host(Document):
 
 
 class Measurement(Document):
-    """One model in ONNX Runtime, with all the runtime's own optimizations on."""
+    """One model in ONNX Runtime with all its optimizations on, or TensorIR compiled by TVM."""
 
     median_ms: float
     p90_ms: float
-    load_ms: float
-    peak_memory_bytes: int
+    load_ms: float | None = None
+    peak_memory_bytes: int | None = None
     operator_ms: dict[str, float]
-    """Time in one run, by operator type, as the runtime executes the model."""
+    """Time in one run, by operator type, as the runtime executes the model; or by function."""
 
 
 class Speedup(Document):
@@ -126,6 +142,7 @@ class Report(Document):
     options: Options
     before: ModelSummary
     after: ModelSummary
+    saved: Savings | None = None
     rewrites: list[AppliedRule]
     rolled_back: list[Refusal]
     """Rewrites that failed the check."""

@@ -85,7 +85,7 @@ def test_the_servers_own_names_are_served(server, headers):
 
 
 def test_passes_are_the_engines(server):
-    from foldry.rules import catalog
+    from foldry.catalog import catalog
 
     assert server.http.get("/v1/passes").json() == [rule.model_dump() for rule in catalog()]
 

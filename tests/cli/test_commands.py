@@ -1,7 +1,7 @@
 import argparse
 from importlib.metadata import version
 
-from foldry.rules import catalog
+from foldry.catalog import catalog
 from foldry_cli.flags import add_option_flags, given_options
 from foldry_cli.main import main
 from foldry_cli.terminal import printable

@@ -5,6 +5,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.job import Artifact
 from foldry_schemas.rules import RuleInfo
 from foldry_store.records import Order, Success
@@ -12,7 +13,7 @@ from foldry_workers.child import OnProgress
 
 
 def list_rules(_: OnProgress) -> list[RuleInfo]:
-    from foldry.rules import catalog
+    from foldry.catalog import catalog
 
     return catalog()
 
@@ -29,14 +30,15 @@ def optimize(order: Order, upload: Path, artifact: Path, progress: OnProgress) -
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
 
     files = [upload / name for name in order.model_files]
-    model = next(filter(format_for, files), files[0])
+    model = next((file for file in files if format_for(file) in GRAPH_FORMATS), files[0])
     result = foldry.optimize(
         model,
         inputs=[upload / name for name in order.inputs],
         progress=progress,
         **order.options.model_dump(exclude_defaults=True),
     )
-    name = order.result_name or f"{model.stem[:50]}.optimized.{result.report.after.format}"
+    suffix = FILE_TYPES[result.report.after.format].suffix
+    name = order.result_name or f"{model.stem[:50]}.optimized{suffix}"
     return Success(
         report=result.report, artifact=_pack(name, result.save(results / name), artifact)
     )

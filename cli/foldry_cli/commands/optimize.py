@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from foldry import formats
 from foldry.startup import import_graph_library
 from foldry_cli.flags import add_option_flags, given_options
 from foldry_cli.outputs import check_writable, staged
 from foldry_cli.summary import summarize
 from foldry_cli.terminal import status_line
 from foldry_schemas.errors import ErrorCode, FoldryError
+from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
 from foldry_schemas.report import Report
 
@@ -20,7 +22,12 @@ Show = Callable[[str], None]
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="IN", help="The model, or a zip of it with its external data.")
+    add(
+        "model",
+        type=Path,
+        metavar="IN",
+        help="An ONNX model or a zip of it, TVMScript, or index expressions.",
+    )
     add("-o", "--output", type=Path, metavar="OUT", required=True, help="Where the result goes.")
     add(
         "--inputs",
@@ -40,10 +47,9 @@ def run(arguments: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     _check_paths(arguments)
     with status_line() as show:
-        import_graph_library()
-        from foldry.formats import format_for
-
-        options = Options.parse({"to": format_for(arguments.output), **given_options(arguments)})
+        options = Options.parse(
+            {"to": formats.format_for(arguments.output), **given_options(arguments)}
+        )
         do_job = _on_server if arguments.server else _here
         report, files = do_job(arguments, options, show)
     if arguments.report:
@@ -82,16 +88,22 @@ def _here(arguments: argparse.Namespace, options: Options, show: Show) -> tuple[
     return result.report, result.save(arguments.output)
 
 
+def _data_files(model: Path) -> dict[str, Path]:
+    if formats.format_of(model) not in GRAPH_FORMATS:
+        return {}
+    import_graph_library()
+    return formats.data_files(model)
+
+
 def _on_server(
     arguments: argparse.Namespace, options: Options, show: Show
 ) -> tuple[Report, list[Path]]:
-    from foldry.formats import data_files
     from foldry_cli.client import connect
 
     model, out = arguments.model, arguments.output
     with connect(arguments.server) as client:
         show("Uploading")
-        job = client.submit(model, data_files(model), arguments.inputs, options, out.name)
+        job = client.submit(model, _data_files(model), arguments.inputs, options, out.name)
         show("Waiting for a worker")
         job = client.follow(job, lambda progress: show(progress.message))
         assert job.report is not None

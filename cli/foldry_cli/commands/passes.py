@@ -10,7 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(_: argparse.Namespace) -> None:
-    from foldry.rules import catalog
+    from foldry.catalog import catalog
 
     rules = catalog()
     families: dict[str, list[RuleInfo]] = {}

@@ -69,7 +69,7 @@ def tolerance_for(
 ) -> Tolerance:
     """The tolerance of one output, from its values on all samples and the user's choices."""
     arrays = list(float_arrays(list(results)))
-    default = max([coarsest, *(_default(ir.DataType.from_numpy(a.dtype)) for a in arrays)])
+    default = max([coarsest, *(default_tolerance(ir.DataType.from_numpy(a.dtype)) for a in arrays)])
     magnitudes = sorted(filter(None, map(typical_magnitude, arrays)))
     return Tolerance(
         rtol=default if rtol is None else rtol,
@@ -83,7 +83,7 @@ def coarsest_on_the_way(graph: ir.Graph) -> dict[str | None, float]:
 
     Constants do not count: a weight stored as float16 reads the same in both models.
     """
-    reached = {value: _default(value.dtype) for value in graph.inputs}
+    reached = {value: default_tolerance(value.dtype) for value in graph.inputs}
     _propagate(graph, reached)
     return {value.name: reached.get(value, 0.0) for value in graph.outputs}
 
@@ -100,12 +100,12 @@ def _propagate(graph: ir.Graph, reached: dict[ir.Value, float]) -> None:
             _propagate(body, reached)
             found += (reached.get(value, 0.0) for value in body.outputs)
         if node.op_type == "Cast" and not node.domain:
-            found.append(_default(ir.DataType(node.attributes["to"].as_int())))
+            found.append(default_tolerance(ir.DataType(node.attributes["to"].as_int())))
         for value in node.outputs:
-            reached[value] = max(_default(value.dtype), *found)
+            reached[value] = max(default_tolerance(value.dtype), *found)
 
 
-def _default(dtype: ir.DataType | None) -> float:
+def default_tolerance(dtype: ir.DataType | None) -> float:
     if dtype is None or not dtype.is_floating_point():
         return 0.0
     return _BY_TYPE.get(dtype, _EIGHT_BITS_OR_FEWER)

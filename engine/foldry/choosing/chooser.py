@@ -14,10 +14,10 @@ from foldry.choosing.region import Region, region_of
 from foldry.choosing.sampler import Sampler
 from foldry.graph.facts import NotKnown, operands
 from foldry.rewriting import NoMatch, edit
-from foldry.rewriting.log import Site
 from foldry.rewriting.proposal import Proposal
 from foldry.rewriting.rule import Undecided
 from foldry.rewriting.workspace import Workspace
+from foldry.sites import Site
 from foldry.timing.race import Call, Race, race
 from foldry_schemas.options import Options
 from foldry_schemas.report import Choice, Trial

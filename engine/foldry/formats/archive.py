@@ -13,6 +13,7 @@ from typing import IO
 from foldry.formats.errors import UnreadableError
 from foldry.formats.folder import missing_data, stays_inside
 from foldry.formats.recognize import KERAS, NUMPY, PYTORCH, SUFFIXES
+from foldry_schemas.formats import GRAPH_FORMATS
 
 MAX_MEMBERS = 10_000
 MAX_EXPANSION = 100
@@ -88,7 +89,8 @@ class Archive:
 
     def _find_model(self) -> str:
         names = sorted(self._members)
-        models = [name for name in names if PurePosixPath(name).suffix.lower() in SUFFIXES]
+        suffixes = tuple(suffix for suffix, format in SUFFIXES.items() if format in GRAPH_FORMATS)
+        models = [name for name in names if PurePosixPath(name).suffix.lower() in suffixes]
         if len(models) == 1:
             return models[0]
         if models:

@@ -18,6 +18,7 @@ from foldry.formats.onnx.external import ExternalData
 from foldry.formats.recognize import recognize
 from foldry.formats.writing import protect_input
 from foldry.weights import WeightFile
+from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.options import Format
 
 
@@ -67,7 +68,7 @@ def _read_proto(given: onnx.ModelProto) -> Source:
 
 def _read_path(path: Path, folder: Folder) -> Source:
     with blaming(repr(path.name or str(path))), open_file(path) as file:
-        if recognize(file) != "zip":
+        if recognize(file, path.name) != "zip":
             return _read_file(file, path.name, folder.open)
         with open_zip(file) as zipped:
             archive = Archive(zipped)
@@ -77,9 +78,11 @@ def _read_path(path: Path, folder: Folder) -> Source:
 
 
 def _read_file(file: IO[bytes], name: str, open_beside: Callable[[str], IO[bytes]]) -> Source:
-    format = recognize(file)
+    format = recognize(file, name)
     if format == "zip":
         raise UnreadableError("is itself a zip. Zip the model only once.")
+    if format not in GRAPH_FORMATS:
+        raise UnreadableError(f"holds {FILE_TYPES[format].holds}. Give that file by itself.")
     if format == "onnxtxt":
         proto, data = text.parse(file), ExternalData(open_beside)
     else:

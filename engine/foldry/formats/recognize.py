@@ -2,13 +2,18 @@
 
 import os
 import re
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import IO, Literal
 
-from foldry.formats.errors import UnreadableError
+from foldry.formats.errors import UnreadableError, blaming
+from foldry.formats.folder import open_file
+from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.options import Format
 
-SUFFIXES: dict[str, Format] = {".onnx": "onnx", ".onnxtxt": "onnxtxt", ".onnxtext": "onnxtxt"}
+SUFFIXES: dict[str, Format] = {
+    **{file_type.suffix: format for format, file_type in FILE_TYPES.items()},
+    ".onnxtext": "onnxtxt",
+}
 
 PYTORCH = "is a PyTorch checkpoint, not ONNX. Export the model with torch.onnx.export."
 KERAS = "is a Keras or HDF5 file, not ONNX. Export the model with model.export(format='onnx')."
@@ -38,12 +43,15 @@ _LOOK_ALIKES = {
         "is a web page, probably saved by a failed download. Download the file itself."
     ),
     rb"\xff\xfe.\0|\xfe\xff\0": "is UTF-16 text. Save it as UTF-8.",
-    _BOM + rb'\s*\{\s*"': "is JSON, not an ONNX model. Give the .onnx file.",
     _BOM + rb"\s*ir_version\s*:": (
         "is in protobuf's text format, not ONNX's. Load it with onnx.load and save it as .onnx."
     ),
 }
 _CONTROL_BYTE = rb"[\0-\x08\x0e-\x1f]"
+_JSON = _BOM + rb'\s*\{\s*"'
+_INDEX_EXPRESSIONS = _BOM + rb'\s*\{[^\n]*"(?:expr|vars)"\s*:'
+_TVMSCRIPT = rb"(?m)^" + _BOM + rb"[ \t]*(?:@[\w.]*(?:prim_func|ir_module)|(?:from|import) tvm)\b"
+_SIGNATURE_BYTES, _TEXT_BYTES = 1 << 10, 1 << 16
 
 
 def format_for(path: str | os.PathLike[str]) -> Format | None:
@@ -52,13 +60,37 @@ def format_for(path: str | os.PathLike[str]) -> Format | None:
     return SUFFIXES.get(PurePath(name).suffix)
 
 
-def recognize(file: IO[bytes]) -> Format | Literal["zip"]:
+def format_of(path: Path) -> Format:
+    """The format of what a file holds. A zip holds an ONNX model."""
+    with blaming(repr(path.name or str(path))), open_file(path) as file:
+        found = recognize(file, path.name)
+    return "onnx" if found == "zip" else found
+
+
+def recognize(file: IO[bytes], name: str) -> Format | Literal["zip"]:
     """What to read a file as. Files that users mistake for a model are refused by name."""
-    head = file.read(1024)
+    text = file.read(_TEXT_BYTES)
     file.seek(0)
+    head = text[:_SIGNATURE_BYTES]
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return "zip"
     for signature, complaint in _LOOK_ALIKES.items():
         if re.match(signature, head, re.DOTALL):
             raise UnreadableError(complaint)
-    return "onnx" if re.search(_CONTROL_BYTE, head) else "onnxtxt"
+    return "onnx" if re.search(_CONTROL_BYTE, head) else _recognize_text(text, format_for(name))
+
+
+def _recognize_text(text: bytes, named: Format | None) -> Format:
+    if re.match(_INDEX_EXPRESSIONS, text):
+        return "jsonl"
+    if re.search(_TVMSCRIPT, text):
+        return "tvmscript"
+    # Text that is nothing known gets the complaint of the reader that its name suggests.
+    if named and named not in GRAPH_FORMATS and not re.search(rb"\)\s*=>\s*\(", text):
+        return named
+    if re.match(_JSON, text):
+        raise UnreadableError(
+            "is JSON, not an ONNX model. Give the .onnx file, or index expressions as one object "
+            'to a line, with "vars" and "expr".'
+        )
+    return "onnxtxt"

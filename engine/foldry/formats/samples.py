@@ -2,7 +2,7 @@
 
 import os
 import tokenize
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,13 +23,19 @@ _UNNAMED = "arr_0"
 
 def read_samples(inputs: Sample | Sequence[Sample], model: ir.Model) -> list[dict[str, Array]]:
     """One feed for each `.npz` file or mapping of arrays, ready for ONNX Runtime."""
+    return read_samples_for(inputs, model.graph.inputs, model.graph.initializers)
+
+
+def read_samples_for(
+    inputs: Sample | Sequence[Sample], expected: Sequence[ir.Value], optional: Container[str]
+) -> list[dict[str, Array]]:
     several = isinstance(inputs, Sequence) and not isinstance(inputs, str | bytes)
     given: list[object] = list(inputs) if isinstance(inputs, Sequence) and several else [inputs]
     feeds = []
     for number, sample in enumerate(given, 1):
         path = Path(sample) if isinstance(sample, str | os.PathLike) else None
         with blaming(repr(path.name) if path else f"Sample {number}", "invalid-inputs"):
-            feeds.append(_fit(_load(path) if path else _as_arrays(sample), model.graph))
+            feeds.append(_fit(_load(path) if path else _as_arrays(sample), expected, optional))
     return feeds
 
 
@@ -80,9 +86,11 @@ def _read_array(file: IO[bytes]) -> Array:
         ) from None
 
 
-def _fit(arrays: dict[str, Any], graph: ir.Graph) -> dict[str, Array]:
-    inputs = {value.name or "": value for value in graph.inputs}
-    required = [name for name in inputs if name not in graph.initializers]
+def _fit(
+    arrays: dict[str, Any], values: Sequence[ir.Value], optional: Container[str]
+) -> dict[str, Array]:
+    inputs = {value.name or "": value for value in values}
+    required = [name for name in inputs if name not in optional]
     if list(arrays) == [_UNNAMED] and _UNNAMED not in inputs and len(required) == 1:
         arrays = {required[0]: arrays[_UNNAMED]}
     faults = []

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from foldry.graph.operators import kind
-from foldry.rewriting.log import Log
+from foldry.sites import Log
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
 

@@ -7,8 +7,8 @@ import onnx_ir as ir
 from foldry import rules
 from foldry.graph.facts import facts
 from foldry.rewriting.driver import rewrite
-from foldry.rewriting.log import Log
 from foldry.rewriting.rule import Rule
+from foldry.sites import Log
 from foldry_schemas.options import Options
 
 

@@ -11,11 +11,11 @@ from foldry.graph.facts import NotKnown
 from foldry.graph.operators import bodies, kind, signature_of
 from foldry.graph.usage import uses
 from foldry.rewriting import edit
-from foldry.rewriting.log import Log, Site
 from foldry.rewriting.match import expect
 from foldry.rewriting.proposal import Proposal, propose
 from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Rule, Undecided
 from foldry.rewriting.workspace import Workspace
+from foldry.sites import Log, Site
 from foldry_schemas.options import Options
 
 _REWRITES_PER_NODE = 200

@@ -71,6 +71,7 @@ def race(before: Call, after: Call, seconds: float, between: Call = lambda: None
     """
     # The runtime plans its memory in the first run, and allocates by that plan in the second.
     for call in (before, after) * 2:
+        between()
         call()
     result, start, look = Race(), time.perf_counter(), _FEWEST_ROUNDS
     sides = [(before, result.before), (after, result.after)]

@@ -8,7 +8,7 @@ from foldry.loops.rules.epilogue import fuse_reductions
 from foldry.loops.rules.group import Group
 from foldry.loops.rules.nest import fused_nest, phases
 from foldry.loops.rules.per_step import clipped_at_each_step
-from foldry.rewriting.log import Log, Site
+from foldry.sites import Log, Site
 
 Allowed = Callable[[Site], bool]
 PER_STEP = "fuse.epilogue-per-step"

@@ -7,8 +7,8 @@ from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, Node, 
 from foldry.loops.rules.group import Group, accesses, gather
 from foldry.loops.rules.stage import Stage, stage_of
 from foldry.loops.traversal import read, replace, walk
-from foldry.rewriting.log import Log, Site
 from foldry.rewriting.rule import NearMiss, NoMatch
+from foldry.sites import Log, Site
 
 Fuse = Callable[[Group, Sequence[For]], Body]
 """Writes a group, given the loops around it."""

@@ -2,7 +2,7 @@ import pytest
 
 from foldry.loops.evaluation import evaluate
 from foldry.loops.rules import apply_rules
-from foldry.rewriting.log import Site
+from foldry.sites import Site
 from tests.engine.loops.rules.scripts import (
     arguments,
     assert_same,
@@ -15,11 +15,11 @@ from tests.engine.loops.rules.scripts import (
     written,
 )
 
-OPERANDS = "A[6,5] B[5,8] bias[8] C[6,8] out[6,8]"
+OPERANDS = "A[6,49] B[49,8] bias[8] C[6,8] out[6,8]"
 STEP = "t[i, j] = t[i, j] + A[i, k] * B[k, j]"
 ZERO = "T.float32(0)"
 CLIPS = [("T.min", "T.float32(3)"), ("T.max", ZERO)]
-PRODUCT = nest("i=6 j=8 k=5", STEP, ZERO)
+PRODUCT = nest("i=6 j=8 k=49", STEP, ZERO)
 RELU = nest("i=6 j=8", f"out[i, j] = T.max(t[i, j] + bias[j], {ZERO})")
 
 
@@ -37,23 +37,23 @@ def with_relu(*statements):
 
 TILED = f"""\
 for i0 in T.parallel(3):
-    for j0, k0, i1, k1 in T.grid(3, 3, 2, 2):
+    for j0, k0, i1, k1 in T.grid(3, 25, 2, 2):
         for j1 in T.vectorized(3):
             with T.sblock("t"):
                 i = T.axis.spatial(6, i0 * 2 + i1)
                 j = T.axis.spatial(8, j0 * 3 + j1)
-                k = T.axis.reduce(5, k0 * 2 + k1)
-                T.where(j0 * 3 + j1 < 8 and k0 * 2 + k1 < 5)
+                k = T.axis.reduce(49, k0 * 2 + k1)
+                T.where(j0 * 3 + j1 < 8 and k0 * 2 + k1 < 49)
                 with T.init():
                     t[i, j] = {ZERO}
                 {STEP}
 """
 MERGED_LOOPS = f"""\
-for f, r in T.grid(48, 5):
+for f, r in T.grid(48, 49):
     with T.sblock("t"):
         i = T.axis.spatial(6, f // 8)
         j = T.axis.spatial(8, f % 8)
-        k = T.axis.reduce(5, r)
+        k = T.axis.reduce(49, r)
         with T.init():
             t[i, j] = {ZERO}
         {STEP}
@@ -61,14 +61,14 @@ for f, r in T.grid(48, 5):
 WITHOUT_BLOCKS = f"""\
 for i, j in T.grid(6, 8):
     t[i, j] = {ZERO}
-    for k in range(5):
+    for k in range(49):
         {STEP}
 """
 ROW_BY_ROW = f"""\
 for i in range(1, 6):
     for j in range(8):
         t[i, j] = {ZERO}
-        for k in range(5):
+        for k in range(49):
             {STEP}
     for j in range(8):
         out[i, j] = t[i, j] + C[i - 1, j]
@@ -103,7 +103,7 @@ FUSIBLE = {
     ),
     "added to the output": (product_then(each("out[i, j] = out[i, j] + t[i, j]")), {"t_acc": 8}),
     "in place": (
-        script("A[6,5] B[5,8] t[6,8]", "", PRODUCT, each(f"t[i, j] = T.max(t[i, j], {ZERO})")),
+        script("A[6,49] B[49,8] t[6,8]", "", PRODUCT, each(f"t[i, j] = T.max(t[i, j], {ZERO})")),
         {"t_acc": 8},
     ),
     "blocks that branch and join": (
@@ -133,25 +133,25 @@ FUSIBLE = {
         {"t_acc": 8},
     ),
     "an input overwritten in between": (
-        product_then(nest("i=6 k=5", "A[i, k] = T.float32(1)"), RELU),
+        product_then(nest("i=6 k=49", "A[i, k] = T.float32(1)"), RELU),
         {"t_acc": 8},
     ),
     "two layers": (
         product_then(
             RELU,
-            nest("i=6 j=5 k=8", "u[i, j] = u[i, j] + out[i, k] * B[j, k]", ZERO),
-            nest("i=6 j=5", "D[i, j] = u[i, j] + A[i, j]"),
-            more="D[6,5]",
-            locals_="u[6,5]",
+            nest("i=6 j=49 k=8", "u[i, j] = u[i, j] + out[i, k] * B[j, k]", ZERO),
+            nest("i=6 j=49", "D[i, j] = u[i, j] + A[i, j]"),
+            more="D[6,49]",
+            locals_="u[6,49]",
         ),
         {"t_acc": 8, "u_acc": 1},
     ),
-    "reduction outermost": (with_relu(nest("k=5 i=6 j=8", STEP, ZERO)), {"t_acc": 8}),
+    "reduction outermost": (with_relu(nest("k=49 i=6 j=8", STEP, ZERO)), {"t_acc": 8}),
     "unevenly tiled": (with_relu(TILED), {"t_acc": 6}),
     "merged loops": (with_relu(MERGED_LOOPS), {"t_acc": 1}),
     "without blocks": (with_relu(WITHOUT_BLOCKS), {"t_acc": 8}),
     "started by another nest": (
-        with_relu(nest("j=8 i=6", "t[i, j] = C[i, j]"), nest("i=6 j=8 k=5", STEP)),
+        with_relu(nest("j=8 i=6", "t[i, j] = C[i, j]"), nest("i=6 j=8 k=49", STEP)),
         {"t_acc": 8},
     ),
     "inside a loop": (script(OPERANDS, "t[6,8]", ROW_BY_ROW), {"t_acc": 8}),
@@ -166,10 +166,10 @@ FUSIBLE = {
     ),
     "requantized": (
         script(
-            "A[2,6,5]int8 B[2,8,5]int8 bias[8]int32 out[2,6,8]int8",
+            "A[2,6,49]int8 B[2,8,49]int8 bias[8]int32 out[2,6,8]int8",
             "t[2,6,8]int32",
             nest(
-                "b=2 i=6 j=8 k=5",
+                "b=2 i=6 j=8 k=49",
                 't[b, i, j] = t[b, i, j] + T.Cast("int32", A[b, i, k]) * T.Cast("int32", B[b, j, k])',
                 0,
             ),
@@ -182,17 +182,17 @@ FUSIBLE = {
     ),
     "padded convolution": (
         script(
-            "X[1,3,8,8] W[4,3,3,3] bias[4] out[1,4,8,8]",
-            "pad[1,3,10,10] t[1,4,8,8]",
-            nest("b=1 c=3 y=10 x=10", f"pad[b, c, y, x] = {PADDED}"),
+            "X[1,6,8,8] W[4,6,3,3] bias[4] out[1,4,8,8]",
+            "pad[1,6,10,10] t[1,4,8,8]",
+            nest("b=1 c=6 y=10 x=10", f"pad[b, c, y, x] = {PADDED}"),
             nest(
-                "b=1 f=4 y=8 x=8 c=3 p=3 q=3",
+                "b=1 f=4 y=8 x=8 c=6 p=3 q=3",
                 "t[b, f, y, x] = t[b, f, y, x] + pad[b, c, y + p, x + q] * W[f, c, p, q]",
                 ZERO,
             ),
             nest("f=4 y=8 x=8", f"out[0, f, y, x] = T.max(t[0, f, y, x] + bias[f], {ZERO})"),
         ),
-        {"pad": 300, "t_acc": 8},
+        {"pad": 600, "t_acc": 8},
     ),
     "max pooling": (
         script(
@@ -209,9 +209,9 @@ FUSIBLE = {
     ),
     "least of a row, kept as a column": (
         script(
-            "A[6,5] out[6]",
+            "A[6,49] out[6]",
             "t[6,1]",
-            nest("i=6 z=1 k=5", "t[i, z] = T.min(A[i, k], t[i, z])", "T.float32(1e30)"),
+            nest("i=6 z=1 k=49", "t[i, z] = T.min(A[i, k], t[i, z])", "T.float32(1e30)"),
             nest("i=6", "out[i] = t[i, 0] / T.float32(5)"),
         ),
         {"t_acc": 1},
@@ -261,16 +261,16 @@ LOOK_ALIKES = {
     ),
     # The new bias needs A overwritten, which needs the product finished.
     "must wait": product_then(
-        nest("i=6 k=5", "A[i, k] = T.float32(1)"), nest("j=8", "bias[j] = A[0, 0]"), RELU
+        nest("i=6 k=49", "A[i, k] = T.float32(1)"), nest("j=8", "bias[j] = A[0, 0]"), RELU
     ),
     # Which store comes last depends on the order of the loops.
     "one element more than once": product_then(nest("j=8 i=6", "D[i + j] = t[i, j]"), more="D[13]"),
     # Each row depends on the one above, in the epilogue's own order.
     "overwrites elements": product_then(nest("j=8 i=6", "out[i, j] = t[i, j] + out[5 - i, 7 - j]")),
     # A recurrence needs its earlier rows.
-    "its own result": with_relu(nest("i=6 j=8 k=5", "t[i, j] = t[0, j] + A[i, k]", ZERO)),
+    "its own result": with_relu(nest("i=6 j=8 k=49", "t[i, j] = t[0, j] + A[i, k]", ZERO)),
     # The sum starts again at its last step.
-    "first step": with_relu(MERGED_LOOPS.replace("reduce(5, r)", "reduce(5, 4 - r)")),
+    "first step": with_relu(MERGED_LOOPS.replace("reduce(49, r)", "reduce(49, 48 - r)")),
     # Threads need accumulators that their author has placed.
     "CPU loops": with_relu(TILED.replace("T.parallel(3)", 'T.thread_binding(3, "blockIdx.x")')),
 }

@@ -3,7 +3,7 @@ import pytest
 
 from foldry.loops.evaluation import evaluate
 from foldry.loops.rules import PER_STEP, RULES, apply_rules, per_step_reference
-from foldry.rewriting.log import Site
+from foldry.sites import Site
 from tests.engine.loops.rules.scripts import (
     arguments,
     assert_same,

@@ -1,0 +1,133 @@
+"""The original and the result, compiled by TVM for the CPU and timed in turns."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from foldry import runtime
+from foldry.formats import tvmscript
+from foldry.loops import compiled, samples
+from foldry.loops.arithmetic import Array
+from foldry.loops.evaluation import evaluate
+from foldry.loops.harmless import harmless
+from foldry.loops.ir import Buffer, Function, Module
+from foldry.loops.traversal import written
+from foldry.timing import Race
+from foldry.timing.host import describe_host
+from foldry_schemas.errors import FoldryError
+from foldry_schemas.options import Options
+from foldry_schemas.report import Measurement, Timing
+
+INSTALL = "TensorIR is timed with TVM. Install it with: pip install 'foldry[tvm]'"
+_MOST_SECONDS = 120
+
+
+class UntimedError(Exception):
+    """Why a function has no timings."""
+
+
+@dataclass(frozen=True)
+class Timed:
+    race: Race
+    results: tuple[list[Array], list[Array]]
+    """What the compiled original and the compiled result leave in their arguments."""
+    input_shapes: dict[str, list[int]]
+    runtime: str
+
+
+def has_tvm() -> bool:
+    return find_spec("tvm") is not None
+
+
+def safe_arguments(
+    functions: Sequence[Function], feeds: Sequence[samples.Feeds], options: Options
+) -> list[Array]:
+    """Arguments on which the functions stay within their buffers: compiled code does not look."""
+    reason = ""
+    for draw in samples.DRAWS:
+        try:
+            feed = feeds[0] if feeds else {}
+            found = samples.arguments(functions[0], feed, options.shape, samples.TIMED_SIZES, draw)
+            for function in functions:
+                evaluate(function, found)
+            return found
+        except FoldryError as error:
+            reason = error.message
+            if error.code == "limit-exceeded":
+                break
+    raise UntimedError(reason)
+
+
+def time_both(
+    before: Function, after: Function, arguments: list[Array], options: Options, scratch: Path
+) -> Timed:
+    first, second = (tvmscript.write(Module((harmless(each),))) for each in (before, after))
+    changed, parameters = written(before), before.parameters
+    task = compiled.Task(
+        (first, second),
+        arguments,
+        [isinstance(parameter, Buffer) for parameter in parameters],
+        [n for n, parameter in enumerate(parameters) if parameter in changed],
+    )
+    outcome = _in_a_process(task, runtime.threads_for(options.threads), scratch)
+    shapes = {p.name: list(array.shape) for p, array in zip(parameters, arguments, strict=True)}
+    return Timed(Race(*outcome.seconds), outcome.results, shapes, outcome.runtime)
+
+
+def _in_a_process(task: compiled.Task, threads: int, scratch: Path) -> compiled.Outcome:
+    program = f"import sys, {compiled.__name__} as program; program.main(sys.argv[1])"
+    path = os.pathsep.join(filter(None, sys.path))
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, suppress(subprocess.TimeoutExpired):
+        child = subprocess.run(
+            [sys.executable, "-P", "-c", program, folder],
+            input=pickle.dumps(task),
+            capture_output=True,
+            env=os.environ | {"PYTHONPATH": path, "TVM_NUM_THREADS": str(threads)},
+            timeout=_MOST_SECONDS,
+        )
+        if child.returncode:
+            said = "".join(child.stderr.decode(errors="replace").strip().splitlines()[-1:])
+            raise UntimedError(f"TVM ended with status {child.returncode}: {said[:300]}")
+        outcome: compiled.Outcome = pickle.loads(Path(folder, "outcome").read_bytes())
+        return outcome
+    raise UntimedError(f"TVM took more than {_MOST_SECONDS} s.")
+
+
+def timing_of(functions: Mapping[str, Timed], options: Options) -> Timing:
+    """A round is one call of each function."""
+    races = {name: timed.race for name, timed in functions.items()}
+    before = {name: race.before for name, race in races.items()}
+    after = {name: race.after for name, race in races.items()}
+    total = Race(_totals(before), _totals(after))
+    host = describe_host(options.device, runtime.threads_for(options.threads))
+    return Timing(
+        host=host.model_copy(update={"runtime": next(iter(functions.values())).runtime}),
+        input_shapes={
+            f"{function}.{name}" if len(functions) > 1 else name: shape
+            for function, timed in functions.items()
+            for name, shape in timed.input_shapes.items()
+        },
+        rounds=len(total.before),
+        before=_measurement(before),
+        after=_measurement(after),
+        speedup=total.speedup,
+    )
+
+
+def _totals(seconds: Mapping[str, list[float]]) -> list[float]:
+    return [sum(each) for each in zip(*seconds.values(), strict=False)]
+
+
+def _measurement(seconds: Mapping[str, list[float]]) -> Measurement:
+    median, p90 = (1000 * float(np.quantile(_totals(seconds), q)) for q in (0.5, 0.9))
+    by_function = {name: 1000 * float(np.median(each)) for name, each in seconds.items()}
+    return Measurement(median_ms=median, p90_ms=p90, operator_ms=by_function)

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+
+import foldry
+from foldry import FoldryError, runtime
+from foldry.loops.evaluation import evaluate
+from tests.engine.loops.rules.scripts import arguments, nest, parsed, script
+
+ZERO = "T.float32(0)"
+WIDE = 'T.Cast("int32", {})'.format
+CASES = {
+    "dynamic matmul with a bias and clipping": (
+        "Gemm",
+        "A[n,8] B[6,8] b[6] out[n,6]",
+        "t[n,6]",
+        nest("i=n j=6 k=8", "t[i, j] = t[i, j] + A[i, k] * B[j, k]", ZERO),
+        nest("i=n j=6", f"out[i, j] = T.min(T.max(t[i, j] + b[j], {ZERO}), T.float32(6))"),
+    ),
+    "int8 contraction over two axes": (
+        "MatMul",
+        "A[2,3,4,5]int8 B[5,2,4]int8 out[3,2]int32",
+        "",
+        nest(
+            "i=3 b=2 k=4 l=5",
+            f"out[i, b] = out[i, b] + {WIDE('A[b, i, k, l]')} * {WIDE('B[l, b, k]')}",
+            0,
+        ),
+    ),
+    "padded, strided and dilated convolution with channels last": (
+        "Conv",
+        "X[2,7,8,3] W[3,2,3,4] out[2,4,7,4]",
+        "p[2,9,10,3]",
+        nest(
+            "b=2 y=9 x=10 c=3",
+            f"p[b, y, x, c] = T.if_then_else(1 <= y and y < 8 and 1 <= x and x < 9, "
+            f"X[b, y - 1, x - 1, c], {ZERO})",
+        ),
+        nest(
+            "b=2 y=4 x=7 o=4 r=3 s=2 c=3",
+            "out[b, y, x, o] = out[b, y, x, o] + p[b, y * 2 + r, x + s * 2, c] * W[r, s, c, o]",
+            ZERO,
+        ),
+    ),
+    "depthwise convolution": (
+        "Conv",
+        "X[1,3,8] W[3,3] out[1,3,6]",
+        "",
+        nest("c=3 x=6 r=3", "out[0, c, x] = out[0, c, x] + W[c, r] * X[0, c, x + r]", ZERO),
+    ),
+    "max pooling": (
+        "ReduceMax",
+        "X[3,8] out[3,4]",
+        "",
+        nest("c=3 x=4 r=2", "out[c, x] = T.max(out[c, x], X[c, x * 2 + r])", "T.float32(-9)"),
+    ),
+    "transpose and broadcast": (
+        "Expand",
+        "X[3,4] out[4,2,3]",
+        "",
+        nest("i=4 b=2 j=3", "out[i, b, j] = T.exp(X[j, i])"),
+    ),
+    "reshape and diagonal": (
+        "Gather",
+        "X[3,4] Y[12,12] out[12]",
+        "",
+        nest("i=12", "out[i] = X[i // 4, i % 4] + Y[i, i]"),
+    ),
+    "integer division in place": (
+        "Mod",
+        "X[40]int32",
+        "",
+        nest("i=40", "X[i] = X[i] // 7 + X[i] % -5 + T.truncmod(X[i], 3) + (X[i] >> 2)"),
+    ),
+}
+
+
+def exported(tmp_path, text):
+    (tmp_path / "kernel.py").write_text(text)
+    return foldry.optimize(tmp_path / "kernel.py", to="onnx", no_benchmark=True)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_model_computes_what_the_function_does(tmp_path, case):
+    operator, *parts = CASES[case]
+    function = parsed(script(*parts))
+    arrays = arguments(function)
+
+    result = exported(tmp_path, script(*parts))
+
+    model = result.to_proto()
+    session = runtime.open_session(model.SerializeToString(), optimized=False)
+    by_name = dict(zip((p.name for p in function.parameters), arrays, strict=True))
+    [got] = session.run(None, {value.name: by_name[value.name] for value in model.graph.input})
+    np.testing.assert_allclose(got, evaluate(function, arrays)[-1], rtol=1e-4, atol=1e-4)
+    assert operator in result.report.after.operators
+    assert (result.report.before.format, result.report.after.format) == ("tvmscript", "onnx")
+
+
+@pytest.mark.parametrize(
+    ("block", "complaint"),
+    [
+        (nest("i=7", "out[i + 1] = X[i, 0]"), "'out': it does not write all"),
+        (nest("i=8", "out[i] = out[T.max(i - 1, 0)] + X[i, 0]"), "'out': it reads other elements"),
+        (
+            nest("i=8 k=4", "out[i] = out[i] * X[i, k] + X[i, 0]", ZERO),
+            "'out': it writes an element",
+        ),
+        # The axis has 8 values, of which the loop visits 4.
+        (
+            nest("i=4", "out[i] = X[i, 0]").replace('remap("S", [i_])', "spatial(8, i_)"),
+            "'main'. Computed block by block",
+        ),
+    ],
+)
+def test_what_onnx_cannot_express_is_refused_by_name(tmp_path, block, complaint):
+    with pytest.raises(FoldryError, match=complaint) as caught:
+        exported(tmp_path, script("X[8,4] out[8]", "", block))
+    assert caught.value.code == "cannot-comply"
