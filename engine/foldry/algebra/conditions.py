@@ -6,7 +6,17 @@ import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
-from foldry.algebra.polynomial import Atom, Expr, Int, coefficients, of_atom, offset, scaled_down
+from foldry.algebra.polynomial import (
+    Atom,
+    Call,
+    Expr,
+    Int,
+    coefficients,
+    of_atom,
+    offset,
+    scaled_down,
+    terms,
+)
 
 
 class Compare(NamedTuple):
@@ -94,3 +104,25 @@ def both(*conditions: Condition) -> Condition:
 
 def either(*conditions: Condition) -> Condition:
     return joined("or", conditions)
+
+
+def unknowns(subject: Condition | Int) -> set[str]:
+    """The variables on which a condition or a value depends."""
+    if isinstance(subject, Junction):
+        return set().union(*map(unknowns, subject.parts))
+    found: set[str] = set()
+    for monomial in terms(subject.value if isinstance(subject, Compare) else subject):
+        for atom in monomial:
+            if isinstance(atom, Call):
+                found |= unknowns(atom.left) | unknowns(atom.right)
+            elif isinstance(atom, Choice):
+                found |= unknowns(atom.condition) | unknowns(atom.then) | unknowns(atom.otherwise)
+            else:
+                found.add(atom.text)
+    return found
+
+
+def conjuncts(condition: Condition) -> tuple[Condition, ...]:
+    if isinstance(condition, Junction) and condition.connective == "and":
+        return condition.parts
+    return (condition,)

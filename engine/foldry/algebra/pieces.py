@@ -7,6 +7,7 @@ from foldry.algebra.polynomial import (
     Call,
     Expr,
     Int,
+    coefficients,
     lone_calls,
     of_atom,
     offset,
@@ -53,6 +54,13 @@ def _quotients(scope: Scope, value: Expr) -> Iterator[Piece]:
         numerator, divisor = call.left, call.right
         if not isinstance(divisor, int):
             continue
+        if divisor > 2 and divisor - 1 in coefficients(numerator):
+            wrapped = polynomial(
+                (m, 1) for m, c in terms(numerator).items() if m and c == divisor - 1
+            )
+            yield _remainder(call, numerator, divisor)._replace(
+                args=(numerator - divisor * wrapped, divisor)
+            )
         if offset(numerator) and (whole := offset(value) // factor):
             yield Piece(of_atom(call) + whole, "floordiv", (numerator + whole * divisor, divisor))
         for step in dict.fromkeys(finer.right for finer, _ in calls):

@@ -7,9 +7,11 @@ from foldry.algebra.conditions import Choice, Compare, Condition
 from foldry.algebra.polynomial import Atom, Call, Int, Var, terms
 from foldry.algebra.tree import STRICT
 
-POINTS = 24
+POINTS = 32
 _random = random.Random(0)
-_FRACTIONS = [_random.random() for _ in range(997)]
+_SCALE = 2**32
+# Conditions are most often broken near the ends of a range.
+_FRACTIONS = [int(_random.betavariate(0.5, 0.5) * (_SCALE - 1)) for _ in range(997)]
 
 
 class Point:
@@ -47,5 +49,5 @@ class Point:
         low = int(atom.low if atom.low > -math.inf else min(atom.high, 0) - reach)
         high = int(atom.high if atom.high < math.inf else max(low, 0) + reach)
         fraction = _FRACTIONS[(self._number * 41 + len(self._known)) % len(_FRACTIONS)]
-        scattered = low + (high - low + 1) * int(fraction * 2**32) // 2**32
+        scattered = low + (high - low + 1) * fraction // _SCALE
         return (low, high, scattered)[min(self._number, 2)]

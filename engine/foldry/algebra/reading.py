@@ -14,6 +14,7 @@ from foldry.algebra.conditions import (
     equal,
     joined,
     negation,
+    unknowns,
 )
 from foldry.algebra.division import floor_quotient, only_quotient, truncated_quotient
 from foldry.algebra.polynomial import (
@@ -147,7 +148,8 @@ def _condition(scope: Scope, term: str | Op) -> Condition:
             if isinstance(test := condition(scope, first), bool):
                 return condition(scope, branches[0 if test else 1])
             then, otherwise = [condition(*branch) for branch in arguments(scope, term)][1:]
-            return _junction(scope, "or", [both(test, then), both(negation(test), otherwise)])
+            cases = [both(test, then), both(negation(test), otherwise)]
+            return _decided(scope, _junction(scope, "or", cases))
         case Op(relation, (left_side, right_side)) if relation in COMPARISONS:
             return _comparison(scope, relation, number(scope, left_side), number(scope, right_side))
     return _comparison(scope, "ne", number(scope, term), 0)
@@ -199,11 +201,13 @@ def _decided(scope: Scope, test: Condition) -> Condition:
 
 
 def _junction(scope: Scope, connective: Literal["and", "or"], parts: list[Condition]) -> Condition:
-    whole = _decided(scope, joined(connective, parts))
+    whole = joined(connective, parts)
     if not isinstance(whole, Junction) or whole.connective != connective:
         return whole
     kept = list(whole.parts)
-    for part in whole.parts:
+    # The last operand was read with the others as facts, so only it can make one of them needless.
+    newest = unknowns(parts[-1])
+    for part in (part for part in whole.parts if part != parts[-1] and unknowns(part) & newest):
         others = joined(connective, (other for other in kept if other != part))
         premise, conclusion = (others, part) if connective == "and" else (part, others)
         if scope.proves(joined("or", [negation(premise), conclusion])):

@@ -58,6 +58,10 @@ min(x // k, y // k) -> max(x, y) // k if k < 0
 max(x // k, y // k) -> min(x, y) // k if k < 0
 min(truncdiv(x, k), truncdiv(y, k)) -> truncdiv(min(x, y), k) if k > 0
 max(truncdiv(x, k), truncdiv(y, k)) -> truncdiv(max(x, y), k) if k > 0
+min(truncdiv(x, k), truncdiv(y, k)) -> truncdiv(max(x, y), k) if k < 0
+max(truncdiv(x, k), truncdiv(y, k)) -> truncdiv(min(x, y), k) if k < 0
+min(x // k, y // k + z) -> min(x, y + z * k) // k if k > 0
+max(x // k, y // k + z) -> max(x, y + z * k) // k if k > 0
 min(x, y) * k -> min(x * k, y * k) if k >= 0
 max(x, y) * k -> max(x * k, y * k) if k >= 0
 min(x, y) // k -> min(x // k, y // k) if k > 0
@@ -69,6 +73,8 @@ min(x, y) * max(x, y) -> x * y
 truncmod(truncmod(x, k), k) -> truncmod(x, k)
 truncdiv(truncmod(x, k), k) -> 0
 x // 2 + x % 2 -> (x + 1) // 2
+(x + a) // k - x // k -> (x % k + a) // k if k > 0
+(x + a) // k - (x + b) // k -> ((x + b) % k + a - b) // k if k > 0
 x - x // 2 -> (x + 1) // 2
 x - (x + 1) // 2 -> x // 2
 
@@ -89,6 +95,8 @@ y < truncdiv(x, k) -> y * k + k <= x if k > 0 and y >= 0
 y < truncdiv(x, k) -> y * k < x if k > 0 and y < 0
 truncdiv(x, k) <= y -> x < y * k + k if k > 0 and y >= 0
 truncdiv(x, k) <= y -> x <= y * k if k > 0 and y < 0
+x // k < (x + a) // k -> k - a <= x % k if k > 0
+(x + a) // k <= x // k -> x % k < k - a if k > 0
 x // k == a and x % k == b -> x == a * k + b if 0 <= b and b < k
 
 x < y and x < z -> x < min(y, z)

@@ -7,7 +7,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from foldry.algebra.bounds import Interval, call_bounds, sum_bounds
-from foldry.algebra.conditions import Choice, Compare, Condition, Junction, at_least, both, negation
+from foldry.algebra.conditions import (
+    Choice,
+    Compare,
+    Condition,
+    Junction,
+    at_least,
+    both,
+    conjuncts,
+    negation,
+    unknowns,
+)
 from foldry.algebra.points import POINTS, Point
 from foldry.algebra.polynomial import (
     Atom,
@@ -96,7 +106,18 @@ class Scope:
                 return low >= 0
         if not all(point.satisfies(claim) for point in self.points):
             return False
-        return Refutation(self.bounds, self.budget.spend).succeeds([negation(claim), self._all])
+        refutation = Refutation(self.bounds, self.budget.spend)
+        return refutation.succeeds([negation(claim), *self._related(claim)])
+
+    def _related(self, claim: Condition) -> list[Condition]:
+        """The facts that are tied to the claim by a chain of shared variables."""
+        facts = {fact: unknowns(fact) for fact in conjuncts(self._all)}
+        reached = unknowns(claim)
+        related: list[Condition] = []
+        while near := [fact for fact, names in facts.items() if names & reached]:
+            related += near
+            reached = reached.union(*map(facts.pop, near))
+        return related
 
     def at_most(self, small: Int, large: Int) -> bool:
         return self.proves(at_least(large, small))
@@ -126,8 +147,12 @@ class Scope:
             numerator = call.left
             for finer, _ in calls:
                 step = finer.right
-                divides = isinstance(step, int) and step < divisor and divisor % step == 0
-                if divides and isinstance(step, int) and finer.left == call.left:
+                if (
+                    finer.left == call.left
+                    and isinstance(step, int)
+                    and step < divisor
+                    and divisor % step == 0
+                ):
                     numerator, divisor = of_atom(finer), divisor // step
                     break
             low, high = self.bounds((value - factor * of_atom(call)) * divisor + factor * numerator)
@@ -140,10 +165,8 @@ class Scope:
 
     @cached_property
     def _inequalities(self) -> list[Int]:
-        facts = self._all
-        is_list = isinstance(facts, Junction) and facts.connective == "and"
         found: list[Int] = []
-        for fact in facts.parts if isinstance(facts, Junction) and is_list else [facts]:
+        for fact in conjuncts(self._all):
             if isinstance(fact, Compare) and fact.relation != "ne":
                 found += [fact.value] if fact.relation == "ge" else [fact.value, -fact.value]
         return found

@@ -5,6 +5,7 @@ from itertools import islice
 
 from foldry.algebra.conditions import both, either, equal, negation
 from foldry.algebra.guessing import guesses
+from foldry.algebra.polynomial import offset
 from foldry.algebra.reading import arguments, condition, number
 from foldry.algebra.scope import Scope
 from foldry.algebra.templates import rewrites
@@ -13,7 +14,7 @@ from foldry.algebra.writing import Writer
 
 _LONGEST_TO_GUESS = 14
 _MOST_GUESSES = 12
-_PIECEWISE = frozenset({"min", "max", "select", "or", "truncdiv", "truncmod", "eq", "ne"})
+_PIECEWISE = frozenset({"min", "max", "select", "or", "eq", "ne"})
 
 
 def improvements(scope: Scope, term: Term) -> Iterator[Term]:
@@ -42,11 +43,12 @@ def _polished(scope: Scope, term: Term) -> Term:
     if not isinstance(term, Op):
         return term
     parts = [part for part in subterms(term) if isinstance(part, Op)]
-    irregular = scope.has_equations or any(map(_is_irregular, parts))
+    irregular = scope.has_equations or any(_is_irregular(scope, part) for part in parts)
     if not irregular and all(part.operator != "and" for part in parts):
         return term
     scope.budget.spend(term.size)
-    term = Op(term.operator, tuple(_polished(*argument) for argument in arguments(scope, term)))
+    inner = arguments(scope, term) if irregular else ((scope, arg) for arg in term.args)
+    term = Op(term.operator, tuple(_polished(*argument) for argument in inner))
     for replacement, guard in rewrites(term):
         if is_condition(replacement) == is_condition(term) and condition(scope, guard) is True:
             shortest = min(replacement, _normalized(scope, replacement), key=operator_count)
@@ -59,20 +61,19 @@ def _polished(scope: Scope, term: Term) -> Term:
     return term
 
 
-def _is_irregular(term: Op) -> bool:
+def _is_irregular(scope: Scope, term: Op) -> bool:
     """Whether equal expressions with this part may have different canonical forms."""
-    if term.operator == "mul":
-        return not any(isinstance(arg, int) for arg in term.args)
-    if term.operator in DIVISIONS:
-        numerator, divisor = term.args
-        is_sum = isinstance(numerator, Op) and numerator.operator in ("add", "sub", "neg")
-        if (
-            not isinstance(divisor, int)
-            or divisor < 0
-            or (is_sum and operator_count(numerator) == 1)
+    match term:
+        case Op("mul", factors):
+            return not any(isinstance(factor, int) for factor in factors)
+        case Op("truncdiv" | "truncmod", (numerator, _)) if (
+            scope.bounds(number(scope, numerator))[0] < 0
         ):
             return True
-    return term.operator in _PIECEWISE
+        case Op(operator, (numerator, int(divisor))) if operator in DIVISIONS:
+            is_shifted = operator_count(numerator) == 1 and offset(number(scope, numerator)) != 0
+            return divisor < 0 or is_shifted
+    return term.operator in _PIECEWISE or term.operator in DIVISIONS
 
 
 def _equivalent(scope: Scope, a: Term, b: Term) -> bool:

@@ -45,7 +45,9 @@ class Writer:
             written = (comparison(condition.relation, *option) for option in options)
             return min(written, key=operator_count)
         parts = map(self.condition, condition.parts)
-        return reduce(lambda left, right: op(condition.connective, left, right), parts)
+        term = reduce(lambda left, right: op(condition.connective, left, right), parts)
+        self._scope.conditions.setdefault(term, condition)
+        return term
 
     def _given(self, fact: Condition) -> Writer:
         if fact not in self._nested:
