@@ -8,8 +8,6 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from foldry.loops.operators import FLOATS
-
 Array: TypeAlias = NDArray[Any]
 
 
@@ -17,11 +15,15 @@ def numpy_type(dtype: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
 
 
+def largest_float(dtype: str) -> float:
+    return float(np.nextafter(*np.array([math.inf, 0], numpy_type(dtype))))
+
+
 def compute(op: str, args: list[Array], dtype: str) -> Array:
     """Integers wrap, and floats are rounded to `dtype` after each operator."""
     if op == "reinterpret":
         return np.asarray(args[0]).view(numpy_type(dtype))
-    function = _ON_FLOATS[op] if dtype in FLOATS and op in _ON_FLOATS else _FUNCTIONS[op]
+    function = _FUNCTIONS[op] if args[0].dtype.kind in "biu" else _ON_FLOATS.get(op, _FUNCTIONS[op])
     return np.asarray(function(*args)).astype(numpy_type(dtype), copy=False)
 
 
@@ -62,8 +64,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "nearbyint": np.rint,
 }
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
-    "floordiv": lambda a, b: np.floor(a / b),
-    "floormod": lambda a, b: a - np.floor(a / b) * b,
+    "ne": lambda a, b: (a < b) | (a > b),  # False for NaN, like every other comparison.
     # A comparison and a choice: with a NaN on either side, the second operand is the result.
     "min": lambda a, b: np.where(a < b, a, b),
     "max": lambda a, b: np.where(a > b, a, b),

@@ -13,11 +13,10 @@ import numpy as np
 
 from foldry.loops.arithmetic import Array, compute, numpy_type
 from foldry.loops.ir import Buffer, Const, Expr, Load, Op, Store, Var
-from foldry.loops.operators import FLOATS, limits
+from foldry.loops.operators import FLOATS, INTEGER_DIVISIONS, limits
 from foldry_schemas.errors import FoldryError
 
 MAX_ELEMENTS = 1 << 29
-_DIVISIONS = ("floordiv", "floormod", "truncdiv", "truncmod")
 
 
 class CarriedError(Exception):
@@ -87,7 +86,7 @@ class Lanes:
         if expr.op in ("if_then_else", "and", "or"):
             return self._lazily(expr)
         args = [self.value(arg) for arg in expr.args]
-        if expr.op in _DIVISIONS and expr.dtype not in FLOATS and self._anywhere(args[1] == 0):
+        if expr.op in INTEGER_DIVISIONS and self._anywhere(args[1] == 0):
             raise _fault("divides an integer by zero")
         return compute(expr.op, args, expr.dtype)
 

@@ -7,7 +7,8 @@ INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32
 DTYPES = (*FLOATS, *INTEGERS, "bool")
 
 # "div" is for floats. Of the two choices, only "if_then_else" leaves the other arm unevaluated.
-ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "floormod", "truncdiv", "truncmod")
+INTEGER_DIVISIONS = ("floordiv", "floormod", "truncdiv", "truncmod")
+ARITHMETIC = ("add", "sub", "mul", "div", *INTEGER_DIVISIONS)
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 CHOICES = ("select", "if_then_else")
 BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right")

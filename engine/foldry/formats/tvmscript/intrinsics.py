@@ -5,12 +5,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import ml_dtypes
-
 from foldry.formats.tvmscript.syntax import ScriptError
 from foldry.formats.tvmscript.typing_rules import converted, infix, operation, typed
 from foldry.loops import operators as ops
-from foldry.loops.arithmetic import numpy_type
+from foldry.loops.arithmetic import largest_float
 from foldry.loops.ir import Const, Expr, Op
 from foldry.loops.operators import FLOATS
 
@@ -74,7 +72,7 @@ def extreme(node: ast.AST, name: str, dtype: str) -> Expr:
     if name == "infinity":
         return converted(node, math.inf, dtype)
     if dtype in FLOATS:
-        largest = float(ml_dtypes.finfo(numpy_type(dtype)).max)
+        largest = largest_float(dtype)
         return Const(largest if name == "max_value" else -largest, dtype)
     return Const(ops.limits(dtype)[name == "max_value"], dtype)
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from foldry.formats.tvmscript.intrinsics import NODE_CLASSES
 from foldry.loops.ir import Attribute, Buffer, Const, Expr, Load, Op, Var
-from foldry.loops.operators import ARITHMETIC, COMPARISONS
+from foldry.loops.operators import COMPARISONS
 
 _RESERVED = frozenset({*keyword.kwlist, "T", "I", "range"})
 # Each with its precedence.
@@ -121,6 +121,6 @@ def _would_fold(op: Op) -> bool:
     values = [arg.value if isinstance(arg, Const) else None for arg in op.args]
     if None not in values:
         return True
-    return op.op in ARITHMETIC and any(
+    return op.op in _FOLDED and any(
         value in folded for value, folded in zip(values, _FOLDED[op.op], strict=True)
     )

@@ -5,11 +5,9 @@ import math
 import operator
 from collections.abc import Callable
 
-import ml_dtypes
-
 from foldry.formats.tvmscript.syntax import ScriptError
 from foldry.loops import operators as ops
-from foldry.loops.arithmetic import numpy_type
+from foldry.loops.arithmetic import largest_float
 from foldry.loops.ir import Const, Expr, Op
 from foldry.loops.operators import FLOATS, INTEGERS
 
@@ -28,7 +26,7 @@ _OPERAND_TYPES = {
     **dict.fromkeys(ops.ARITHMETIC, (*FLOATS, *INTEGERS)),
     **dict.fromkeys((*ops.FLOAT_UNARY, *ops.FLOAT_BINARY, "div"), FLOATS),
     **dict.fromkeys((*ops.BITWISE, "bitwise_not"), (*INTEGERS, "bool")),
-    **dict.fromkeys(("truncdiv", "truncmod", "shift_left", "shift_right", "popcount"), INTEGERS),
+    **dict.fromkeys((*ops.INTEGER_DIVISIONS, "shift_left", "shift_right", "popcount"), INTEGERS),
     **dict.fromkeys(("and", "or", "not"), ("bool",)),
 }
 
@@ -49,8 +47,7 @@ def converted(node: ast.AST, value: Operand, dtype: str) -> Expr:
     if not isinstance(number, int | float):
         return ops.cast(number, dtype)
     if dtype in FLOATS:
-        largest = float(ml_dtypes.finfo(numpy_type(dtype)).max)
-        fits = not largest < abs(number) < math.inf
+        fits = not largest_float(dtype) < abs(number) < math.inf
     else:
         low, high = ops.limits(dtype)
         fits = low - 1 < number < high + 1
