@@ -61,6 +61,17 @@ def assert_same(before, after, feeds):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * scale)
 
 
+def exposing_shared_values(*models):
+    """Copies whose outputs are the values that all compute: checking pairs tensors by name."""
+    computed = [{name for node in m.graph.node for name in node.output if name} for m in models]
+    for model in models:
+        exposed = onnx.ModelProto()
+        exposed.CopyFrom(model)
+        further = set.intersection(*computed) - {value.name for value in model.graph.output}
+        exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(further))
+        yield exposed
+
+
 @dataclass
 class Rewritten:
     model: onnx.ModelProto
@@ -114,4 +125,7 @@ def rewritten(model, feeds=None, variant=None, **options):
     onnx.checker.check_model(after, full_check=True)
     for sample in [random_feeds(model, seed) for seed in range(3)] if feeds is None else feeds:
         assert_same(model, after, sample)
+        # On the way, a NaN may spread sooner than it does in the original.
+        if not any(np.any(array != array) for array in sample.values()):
+            assert_same(*exposing_shared_values(model, after), sample)
     return Rewritten(after, result.report)

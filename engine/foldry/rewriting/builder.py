@@ -36,6 +36,11 @@ class Builder:
         self.options = workspace.target.options
         self.nodes: list[ir.Node] = []
         self.constants: dict[ir.Value, None] = {}
+        self.altered: list[ir.Value] = []
+        """Values whose contents change, on the way to one that stays the same.
+
+        They lose their names, because checking pairs tensors by name.
+        """
 
     def choose(self, *variants: str, untimed: str | None = None) -> str:
         """Make the rewrite a measured choice, and return the variant to build.

@@ -46,6 +46,8 @@ def commit(node: ir.Node, pairs: Mapping[ir.Value, ir.Value], g: Builder) -> set
     """Make the change, and return the values that lost a reader but remain."""
     graph, made = node.graph, set(g.nodes)
     assert graph is not None
+    for value in g.altered:
+        value.name = g.workspace.fresh_name()
     _insert(graph, node, pairs, g)
     for old, new in pairs.items():
         g.workspace.inference.carry_over(old, new)

@@ -21,6 +21,8 @@ def drop_key_bias(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     attention = attention_at(softmax)
     keys = _biased(attention.keys)
     expect(keys.columns.shape[-1] == 1 and all(map(_keeps_a_shift, attention.adjustments)))
+    scores = [attention.product, *(step.node for step in attention.adjustments)]
+    g.altered += [keys.result, *keys.path, *(node.outputs[0] for node in scores)]
     return {keys.result: _without_bias(g, keys)}
 
 
@@ -37,6 +39,7 @@ def move_value_bias(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     layer, matrix = output.layer, output.matrix()
     moved = values.bias()[output.columns].astype(matrix.dtype) @ matrix
     bias = stored_like(g, output.bias() + moved, layer.weights)
+    g.altered += [values.result, *values.path, mixed, *output.path]
     return {
         output.result: layer.rebuilt(g, layer.weights, bias),
         values.result: _without_bias(g, values),

@@ -51,6 +51,7 @@ def scale_into_weights(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]
         raise NoMatch
     projection = projection_into(scaling.source)
     expect(is_read_once(projection.layer.weights))
+    g.altered += [projection.result, *projection.path]
     return {
         scaling.result: scaling.source,
         projection.result: _scaled(g, projection, scaling.factor),

@@ -1,5 +1,7 @@
 """Runs everything between the embeddings and the head on the real tokens alone."""
 
+from collections.abc import Iterable
+
 import onnx_ir as ir
 
 from foldry.algebra import variables
@@ -67,4 +69,17 @@ def _on_packed_tokens(g: Builder, region: Region) -> dict[ir.Value, ir.Value]:
             done[old, axes] = new
             if not all(demand.packed for demand in region.demands.get(old, ())):
                 spread[old] = packing.spread(new, axes)
+    g.altered += _with_other_padding(spread, region.grid)
     return spread
+
+
+def _with_other_padding(spread: Iterable[ir.Value], grid: Grid) -> list[ir.Value]:
+    """These values, and what is computed from them for as long as it has the tokens."""
+    found = dict.fromkeys(spread)
+    pending = list(found)
+    while pending:
+        for value in (value for node in pending.pop().consumers() for value in node.outputs):
+            if value not in found and grid.tokens in (facts(value).shape or ()):
+                found[value] = None
+                pending.append(value)
+    return [value for value in found if not value.is_graph_output()]
