@@ -6,8 +6,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from foldry import formats
-from foldry.startup import import_graph_library
 from foldry_cli.flags import add_option_flags, given_options
 from foldry_cli.outputs import check_writable, staged
 from foldry_cli.summary import summarize
@@ -43,13 +41,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from foldry.formats import format_for
+
     # Unwind on SIGTERM as on Ctrl-C, so that temporary files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     _check_paths(arguments)
     with status_line() as show:
-        options = Options.parse(
-            {"to": formats.format_for(arguments.output), **given_options(arguments)}
-        )
+        options = Options.parse({"to": format_for(arguments.output), **given_options(arguments)})
         do_job = _on_server if arguments.server else _here
         report, files = do_job(arguments, options, show)
     if arguments.report:
@@ -89,6 +87,9 @@ def _here(arguments: argparse.Namespace, options: Options, show: Show) -> tuple[
 
 
 def _data_files(model: Path) -> dict[str, Path]:
+    from foldry import formats
+    from foldry.startup import import_graph_library
+
     if formats.format_of(model) not in GRAPH_FORMATS:
         return {}
     import_graph_library()
