@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from foldry.loops.indices import simplify_indices
 from foldry.loops.ir import Block, Body, For, Function, Load
 from foldry.loops.rules.epilogue import fuse_reductions
 from foldry.loops.rules.group import Group
@@ -13,6 +14,7 @@ from foldry.sites import Log, Site
 Allowed = Callable[[Site], bool]
 PER_STEP = "fuse.epilogue-per-step"
 _EPILOGUE = "fuse.epilogue"
+_INDICES = "fold.indices"
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,20 @@ def _fuse_epilogue(function: Function, allowed: Allowed, log: Log) -> Function:
     return fuse_reductions(function, fused_nest, _EPILOGUE, allowed, log)
 
 
+def _fold_indices(function: Function, allowed: Allowed, log: Log) -> Function:
+    """TensorIR: simplify indices and conditions, with the bounds that the loops give."""
+    site = Site(_INDICES, function.name)
+    if not allowed(site) or (simpler := simplify_indices(function)) == function:
+        return function
+    if site not in log.applied:
+        log.applied.append(site)
+    return simpler
+
+
+_FOLD = LoopRule(_INDICES, _fold_indices)
 RULES = (
     LoopRule(PER_STEP, _fuse_per_step, changes_results=True),
+    _FOLD,
     LoopRule(_EPILOGUE, _fuse_epilogue),
 )
 
@@ -60,9 +74,10 @@ RULES = (
 def apply_rules(
     function: Function, names: Collection[str], blocked: Collection[Site] = ()
 ) -> tuple[Function, Log]:
-    """Apply the rules of these names, except at `blocked`. A site is `function.buffer`."""
+    """Apply the rules of these names, except at `blocked`: `function` or `function.buffer`."""
     log = Log()
-    for rule in RULES:
+    # Folding shows which elements an epilogue reads, and then tidies the indices that fusion makes.
+    for rule in (*RULES, _FOLD):
         if rule.name in names:
             function = rule.rewrite(function, lambda site: site not in blocked, log)
     return function, log

@@ -16,8 +16,8 @@ from foldry.loops.rules.layout import size
 from foldry.loops.rules.stage import Stage
 from foldry.loops.traversal import replace, substitute, variables, walk
 
-_SHORTEST_ROW = 8
-"""Below this a row does not fill a vector register."""
+_UNROLLED_LOADS = 96
+"""LLVM unrolls a reduction of fewer loads and keeps its total in a register, which beats a row."""
 _LARGEST_LOCAL = 4096
 """TVM puts a local buffer on the stack. Larger accumulators go in its workspace."""
 
@@ -26,13 +26,11 @@ def fused_nest(group: Group, around: Sequence[For]) -> Body:
     outer, inner = _arranged(group.reduction)
     spatial = {loop.var for loop in group.reduction.spatial}
     tile = [loop for loop in inner if loop.var in spatial]
-    counts = [count for loop in tile if isinstance(count := size(loop.extent), int)]
-    small = len(counts) == len(tile) and math.prod(counts) <= _LARGEST_LOCAL
     accumulator = Buffer(
         f"{group.reduction.store.buffer.name}_acc",
         tuple(loop.extent for loop in tile) or (Const(1),),
         group.total.dtype,
-        "local" if small else "global",
+        "local" if _iterations(tile) <= _LARGEST_LOCAL else "global",
     )
     cell = Load(accumulator, tuple(loop.var for loop in tile) or (Const(0),))
     body = phases(group, cell, inner, (*around, *outer))
@@ -43,7 +41,7 @@ def fused_nest(group: Group, around: Sequence[For]) -> Body:
 
 
 def phases(group: Group, cell: Load, loops: Sequence[For], around: Sequence[For]) -> Body:
-    """Three nests over `loops`: start the total in `cell`, accumulate it, and run the epilogue."""
+    """Over `loops`: start the total in `cell`, accumulate it, and run the epilogue."""
     reduction = group.reduction
     assert reduction.initial is not None
     reducing = {loop.var for loop in reduction.reducing}
@@ -51,22 +49,29 @@ def phases(group: Group, cell: Load, loops: Sequence[For], around: Sequence[For]
     def into_cell(node: Node) -> Load | None:
         return cell if isinstance(node, Load) and node.buffer is reduction.store.buffer else None
 
-    def nest(name: str, body: Body, *, repeated: bool = False) -> Body:
-        own = [loop for loop in loops if repeated or loop.var not in reducing]
-        guards = [g for g in reduction.guards if repeated or not variables(g) & reducing]
-        block = _block(name, body, guards, (*around, *own), reducing)
-        if repeated:
-            return _nested(own, (dataclasses.replace(block, attributes=reduction.attributes),))
+    def once_per_element(phase: str, body: Body) -> Body:
+        own = [loop for loop in loops if loop.var not in reducing]
+        guards = tuple(guard for guard in reduction.guards if not variables(guard) & reducing)
+        block = _bound(Block(f"{reduction.name}_{phase}", (), body), guards, (*around, *own), set())
         fresh = {loop.var: Var(loop.var.name, loop.var.dtype) for loop in own}
         copies = [dataclasses.replace(loop, var=fresh[loop.var]) for loop in own]
         return _nested(copies, (substitute(block, fresh),))
 
-    start = Store(cell.buffer, cell.indices, reduction.initial)
+    start = (Store(cell.buffer, cell.indices, reduction.initial),)
     step: Body = (*reduction.lets, Store(cell.buffer, cell.indices, reduction.store.value))
+    # Where the loops stay as they were, so does `T.init`, and TVM then makes the same inner loop.
+    in_block = reduction.restart is not None and reducing and list(loops) == reduction.reducing
+    update = Block(
+        reduction.name,
+        axes=(),
+        body=replace(step, into_cell),
+        init=start if in_block else (),
+        attributes=reduction.attributes,
+    )
     return (
-        *nest(f"{reduction.name}_init", (start,)),
-        *nest(reduction.name, replace(step, into_cell), repeated=True),
-        *nest(f"{reduction.name}_epilogue", substitute(group.epilogue, {group.total: cell})),
+        *(() if in_block else once_per_element("init", start)),
+        *_nested(loops, (_bound(update, reduction.guards, (*around, *loops), reducing),)),
+        *once_per_element("epilogue", substitute(group.epilogue, {group.total: cell})),
     )
 
 
@@ -85,19 +90,21 @@ def _pays_innermost(loop: For, reduction: Stage) -> bool:
     """Whether the loop walks along rows only, so that it vectorizes without reordering a sum."""
     if loop.kind != "serial":
         return loop.kind == "vectorized"
-    if isinstance(count := size(loop.extent), int) and count < _SHORTEST_ROW:
+    result = reduction.store.buffer
+    loads = [n for n in walk(reduction.body) if isinstance(n, Load) and n.buffer is not result]
+    if len(loads) * _iterations(reduction.reducing) < _UNROLLED_LOADS:
         return False
-    return not any(
-        loop.var in variables(node.indices[:-1])
-        for node in walk(reduction.body)
-        if isinstance(node, Load) and node.buffer is not reduction.store.buffer
-    )
+    return not any(loop.var in variables(load.indices[:-1]) for load in loads)
 
 
-def _block(
-    name: str, body: Body, guards: Sequence[Expr], loops: Sequence[For], reducing: set[Var]
-) -> Block:
-    used = variables(body)
+def _iterations(loops: Sequence[For]) -> float:
+    counts = (size(loop.extent) for loop in loops)
+    return math.prod(count if isinstance(count, int) else math.inf for count in counts)
+
+
+def _bound(block: Block, guards: Sequence[Expr], loops: Sequence[For], reducing: set[Var]) -> Block:
+    """The block with an axis for each loop that it depends on."""
+    used = variables(block) | reducing
     axes = {
         loop.var: Axis(
             Var(f"v_{loop.var.name}", loop.var.dtype),
@@ -109,9 +116,11 @@ def _block(
         for loop in loops
         if loop.var in used
     }
-    bound = substitute(body, {var: axis.var for var, axis in axes.items()})
-    predicate = reduce(partial(apply, "and"), guards) if guards else None
-    return Block(name, tuple(axes.values()), bound, predicate=predicate)
+    return dataclasses.replace(
+        substitute(block, {var: axis.var for var, axis in axes.items()}),
+        axes=tuple(axes.values()),
+        predicate=reduce(partial(apply, "and"), guards) if guards else None,
+    )
 
 
 def _nested(loops: Sequence[For], body: Body) -> Body:

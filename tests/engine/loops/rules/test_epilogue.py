@@ -170,12 +170,14 @@ FUSIBLE = {
             "t[2,6,8]int32",
             nest(
                 "b=2 i=6 j=8 k=49",
-                't[b, i, j] = t[b, i, j] + T.Cast("int32", A[b, i, k]) * T.Cast("int32", B[b, j, k])',
+                "t[b, i, j] = t[b, i, j] + "
+                'T.Cast("int32", A[b, i, k]) * T.Cast("int32", B[b, j, k])',
                 0,
             ),
             nest(
                 "b=2 i=6 j=8",
-                'out[b, i, j] = T.Cast("int8", T.min(T.max((t[b, i, j] + bias[j]) // 32, -128), 127))',
+                'out[b, i, j] = T.Cast("int8", '
+                "T.min(T.max((t[b, i, j] + bias[j]) // 32, -128), 127))",
             ),
         ),
         {"t_acc": 1},
@@ -289,3 +291,13 @@ def test_blocked_site_is_left_alone():
     result, log = apply_rules(function, ["fuse.epilogue"], {Site("fuse.epilogue", "main.t")})
     assert log.applied == [Site("fuse.epilogue", "main.u")]
     assert temporaries(result) == {"t": 48, "u_acc": 1}
+
+
+def test_indices_are_folded_first_so_that_a_reshape_is_seen():
+    flat = "(i * 8 + h * 4 + d)"
+    reshape = nest("i=6 h=2 d=4", f"D[i, h, d] = t[{flat} // 8 % 6, {flat} % 8]")
+    text = product_then(reshape, more="D[6,2,4]")
+    result, log = apply_rules(parsed(text), ["fold.indices", "fuse.epilogue"])
+    assert log.applied == [Site("fold.indices", "main"), Site("fuse.epilogue", "main.t")]
+    inputs = arguments(result)
+    assert_same(run_in_tvm(text, inputs), run_in_tvm(written(result), inputs))
