@@ -37,8 +37,6 @@ select(c, select(p, a, b), select(p, a, d)) -> select(p, a, select(c, b, d))
 select(c, select(p, a, b), select(p, d, b)) -> select(p, select(c, a, d), b)
 select(c, select(p, a, b), b) -> select(c and p, a, b)
 select(c, a, select(p, a, b)) -> select(c or p, a, b)
-select(c, a, b) -> min(a, b) if (c and a <= b) or (not c and b <= a)
-select(c, a, b) -> max(a, b) if (c and b <= a) or (not c and a <= b)
 
 min(max(x, y), max(x, z)) -> max(min(y, z), x)
 max(min(x, y), min(x, z)) -> min(max(y, z), x)

@@ -100,12 +100,13 @@ class Scope:
         return self._proved[claim]
 
     def _prove(self, claim: Compare | Junction) -> bool:
-        if isinstance(claim, Compare) and claim.relation == "ge":
-            low, high = sum_bounds(claim.value, self._of_atom)
-            if low >= 0 or high < 0:
-                return low >= 0
+        margin = claim.value if isinstance(claim, Compare) and claim.relation == "ge" else -1
+        if sum_bounds(margin, self._of_atom)[0] >= 0:
+            return True
         if not all(point.satisfies(claim) for point in self.points):
             return False
+        if self.bounds(margin)[0] >= 0:
+            return True
         refutation = Refutation(self.bounds, self.budget.spend)
         return refutation.succeeds([negation(claim), *self._related(claim)])
 

@@ -13,6 +13,7 @@ from foldry.algebra.tree import DIVISIONS, Op, Term, is_condition, operator_coun
 from foldry.algebra.writing import Writer
 
 _LONGEST_TO_GUESS = 14
+_MOST_DIVISIONS_TO_GUESS = 3
 _MOST_GUESSES = 12
 _PIECEWISE = frozenset({"min", "max", "select", "or", "eq", "ne"})
 
@@ -49,16 +50,19 @@ def _polished(scope: Scope, term: Term) -> Term:
     scope.budget.spend(term.size)
     inner = arguments(scope, term) if irregular else ((scope, arg) for arg in term.args)
     term = Op(term.operator, tuple(_polished(*argument) for argument in inner))
+    best = min([term, *_by_rules(scope, term)], key=operator_count)
+    divisions = sum(part.operator in DIVISIONS for part in parts)
+    if irregular and term.size <= _LONGEST_TO_GUESS and divisions <= _MOST_DIVISIONS_TO_GUESS:
+        for guess in islice(guesses(scope, term), _MOST_GUESSES):
+            if operator_count(guess) < operator_count(best) and _equivalent(scope, term, guess):
+                return guess
+    return best
+
+
+def _by_rules(scope: Scope, term: Op) -> Iterator[Term]:
     for replacement, guard in rewrites(term):
         if is_condition(replacement) == is_condition(term) and condition(scope, guard) is True:
-            shortest = min(replacement, _normalized(scope, replacement), key=operator_count)
-            if operator_count(shortest) < term.size:
-                return shortest
-    if irregular and term.size <= _LONGEST_TO_GUESS:
-        for guess in islice(guesses(scope, term), _MOST_GUESSES):
-            if _equivalent(scope, term, guess):
-                return guess
-    return term
+            yield _normalized(scope, replacement)
 
 
 def _is_irregular(scope: Scope, term: Op) -> bool:
