@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+from benchmarks.compiler import print_compiler
 from benchmarks.corpus import Corpus
 from benchmarks.cost import print_cost
 from benchmarks.environment import HERE, Environment
@@ -14,7 +15,7 @@ from benchmarks.speed import print_speed
 from foldry.runtime import available_cores
 from foldry.timing.host import describe_host
 
-TABLES = ("speed", "cost", "scaling")
+TABLES = ("speed", "cost", "scaling", "compiler")
 
 
 def positive(text: str) -> int:
@@ -85,6 +86,8 @@ def main() -> None:
         print_cost(corpus, args.models, peers, args.repeats)
     if "scaling" in tables:
         print_scaling(corpus, args.nodes, args.gigabytes)
+    if "compiler" in tables:
+        print_compiler(corpus, args.threads)
 
 
 if __name__ == "__main__":
