@@ -12,6 +12,7 @@ from foldry.weights import Array
 
 _BLOCK = 1 << 16
 """Elements compared at a time, so that the temporaries stay in the cache."""
+_NEAR_OVERFLOW = np.float64(1e30)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,15 @@ def proves_nothing(results: Iterable[Any]) -> bool:
     """Whether there are floating-point results, and NaN is all that they hold."""
     arrays = [array for array in float_arrays(list(results)) if array.size]
     return bool(arrays) and all(np.isnan(array).all() for array in arrays)
+
+
+def overflows(results: Iterable[Any]) -> bool:
+    """Whether a result grew until parts of it left its type's range."""
+    for array in float_arrays(list(results)):
+        finite = np.isfinite(array)
+        if not finite.all() and np.abs(array[finite]).max(initial=0) > _NEAR_OVERFLOW:
+            return True
+    return False
 
 
 def _compare_floats(got: Array, expected: Array, tolerance: Tolerance) -> Difference:

@@ -117,3 +117,12 @@ def test_a_model_that_cannot_run_is_not_timed(tmp_path):
     feeds, note = timing_feeds(formats.read(parse(text)).model, [], Options(), tmp_path)
     assert feeds is None
     assert "Secret" in note
+
+
+def test_a_loud_sample_that_overflows_is_toned_down(tmp_path):
+    model = formats.read(
+        parse("g (float[n, 512] x) => (float[n, 512] y) { s = Mul(x, ten)  y = Exp(s) }", ten=10.0)
+    ).model
+    _, cases = establish(model, [], Options(), Stage(model, tmp_path))
+    assert len(cases) >= 8
+    assert all(np.isfinite(result).all() for case in cases for result in case.expected.values())

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from foldry.checking.compare import proves_nothing
+from foldry.checking.compare import overflows, proves_nothing
 from foldry.checking.inputs.footing import Footing, Variation, element_count
 from foldry.checking.inputs.generator import MOST_ELEMENTS, Generator
 from foldry.checking.inputs.layout import Shapes
@@ -153,8 +153,11 @@ class Search:
             for seed in (style.seed, 2 * style.seed):  # The second keeps integers as they are.
                 if accepted := self._attempt({**overrides(defaults, seed), **feeds}):
                     return accepted
-        if not (accepted := self._attempt(feeds)):
+        accepted = self._attempt(feeds)
+        # On the brink of overflow, the order of a sum decides which elements go over.
+        if not accepted or (style.scale > 1 and overflows(accepted.outputs.values())):
             self._refused.add(key)
+            return None
         return accepted
 
     def _attempt(self, feeds: Feeds) -> Accepted | None:
