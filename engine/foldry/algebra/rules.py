@@ -31,6 +31,8 @@ select(c, a * x, b * x) -> select(c, a, b) * x
 select(c, a // x, b // x) -> select(c, a, b) // x
 select(c, a % x, b % x) -> select(c, a, b) % x
 select(c, x - a, x - b) -> x - select(c, a, b)
+x - select(c, a, b) -> select(c, x - a, x - b)
+select(x == 1, y, x * y) -> x * y
 select(c, min(a, x), min(b, x)) -> min(select(c, a, b), x)
 select(c, max(a, x), max(b, x)) -> max(select(c, a, b), x)
 select(c, select(p, a, b), select(p, a, d)) -> select(p, a, select(c, b, d))
@@ -44,6 +46,8 @@ min(min(max(x, y), w), max(x, z)) -> min(max(min(y, z), x), w)
 max(max(min(x, y), w), min(x, z)) -> max(min(max(y, z), x), w)
 min(min(x + y, w), x + z) -> min(min(y, z) + x, w)
 max(max(x + y, w), x + z) -> max(max(y, z) + x, w)
+min(min(x + y, z), w) - x -> min(min(z, w) - x, y)
+max(max(x + y, z), w) - x -> max(max(z, w) - x, y)
 min(min(x, a), b) -> min(x, min(a, b))
 max(max(x, a), b) -> max(x, max(a, b))
 min(x * k, y * k) -> min(x, y) * k if k >= 0
@@ -75,6 +79,7 @@ x // 2 + x % 2 -> (x + 1) // 2
 (x + a) // k - (x + b) // k -> ((x + b) % k + a - b) // k if k > 0
 x - x // 2 -> (x + 1) // 2
 x - (x + 1) // 2 -> x // 2
+min(x % k, 1) + x // k -> (x + k - 1) // k if k > 0
 
 x * k < y * k -> x < y if k > 0
 x * k <= y * k -> x <= y if k > 0
@@ -84,6 +89,14 @@ x * k == y * k -> x == y if k != 0
 x * k != y * k -> x != y if k != 0
 x * k == 0 -> x == 0 if k != 0
 x * k != 0 -> x != 0 if k != 0
+0 < x * k -> 0 < x if k > 0
+0 <= x * k -> 0 <= x if k > 0
+x * k < 0 -> x < 0 if k > 0
+x * k <= 0 -> x <= 0 if k > 0
+x * k + y < z * k -> x < z if 0 <= y and y < k
+x * k + y <= z * k -> x < z if 0 < y and y <= k
+x // k == 0 -> x < k if 0 <= x and k > 0
+x // k != 0 -> k <= x if 0 <= x and k > 0
 x * k < y -> x < (y + k - 1) // k if k > 0
 truncdiv(x, k) < y -> x < y * k if k > 0 and y > 0
 truncdiv(x, k) < y -> x <= y * k - k if k > 0 and y <= 0
@@ -96,6 +109,7 @@ truncdiv(x, k) <= y -> x <= y * k if k > 0 and y < 0
 x // k < (x + a) // k -> k - a <= x % k if k > 0
 (x + a) // k <= x // k -> x % k < k - a if k > 0
 x // k == a and x % k == b -> x == a * k + b if 0 <= b and b < k
+x // k == a and x % k < b -> a * k <= x and x < a * k + b if 0 < k and b <= k
 
 x < y and x < z -> x < min(y, z)
 y < x and z < x -> max(y, z) < x

@@ -1,10 +1,11 @@
 """What the parsers of both dialects share: names, functions, limits and complaints."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 
-from foldry.algebra.tree import Op, Operator, Term, op, operator_count
+from foldry.algebra.tree import Op, Operator, Term, evaluate, is_condition, op, operator_count
 from foldry_schemas.errors import ErrorCode
 
 MAX_CHARACTERS = 50_000
@@ -106,15 +107,40 @@ class Builder:
 
     def bits(self, symbol: str, a: Term, b: Term) -> Term:
         """The shifts and masks that compilers write for arithmetic with powers of two."""
+        if symbol in ("&", "|") and is_condition(a) and is_condition(b):
+            return self.apply("and" if symbol == "&" else "or", a, b)
+        if symbol in ("|", "^"):
+            raise self.error(f"{symbol} on bits is not arithmetic. Give its operands a line each")
         self._spellings.add(symbol)
+        a, b = self._computed(a), self._computed(b)
         if symbol == "&":
-            for value, mask in ((a, b), (b, a)):
-                if isinstance(mask, int) and mask >= 0 and not mask & (mask + 1):
-                    return self.apply("floormod", value, mask + 1)
-            raise self.error("& needs a mask of low bits, such as 7. Join conditions by logic")
+            return self._masked(a, b) if isinstance(b, int) else self._masked(b, a)
         if not isinstance(b, int) or not 0 <= b < MAX_BITS:
             raise self.error(f"{symbol} needs a number from 0 to {MAX_BITS - 1} on its right")
         return self.apply("mul" if symbol == "<<" else "floordiv", a, 1 << b)
+
+    def inverted(self, term: Term) -> Term:
+        return self.apply("sub", -1, term)
+
+    def _computed(self, term: Term) -> Term:
+        """The term as a number, if it has no variables."""
+        with suppress(KeyError, ZeroDivisionError):
+            value = self.number(evaluate(term, {}))
+            self._unwritten -= operator_count(term)
+            return value
+        return term
+
+    def _masked(self, term: Term, mask: Term) -> Term:
+        """A run of ones keeps what lies between two powers of two. A negative mask has no end."""
+        if not isinstance(mask, int) or (end := mask + (unit := mask & -mask or 1)) & (end - 1):
+            raise self.error("& needs a number whose set bits are adjacent, such as 7, 56 or ~31")
+        kept = self.apply("floormod", term, end) if end else term
+        if unit == 1:
+            self._unwritten -= not end
+            return kept
+        self._spellings.add(">>")
+        self._unwritten += 2 if end else 1
+        return self.apply("mul", self.apply("floordiv", kept, unit), unit)
 
     def wrapped(self, term: Term, bits: int, *, signed: bool) -> Term:
         """The value that a cast to a type of this size leaves."""

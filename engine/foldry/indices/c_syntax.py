@@ -15,24 +15,26 @@ _TOKEN = re.compile(
 )
 _INTEGER = re.compile(r"(?:0x([\da-f]{1,99})|0([0-7]{0,99})|([1-9]\d{0,99}))[ul]{0,3}", re.I)
 
-CONDITIONAL, UNARY = 1, 11
+CONDITIONAL, UNARY = 1, 12
 LEVELS = {
     "||": 2,
     "&&": 3,
-    "&": 5,
-    "==": 6,
-    "!=": 6,
-    "<": 7,
-    "<=": 7,
-    ">": 7,
-    ">=": 7,
-    "<<": 8,
-    ">>": 8,
-    "+": 9,
-    "-": 9,
-    "*": 10,
-    "/": 10,
-    "%": 10,
+    "|": 4,
+    "^": 5,
+    "&": 6,
+    "==": 7,
+    "!=": 7,
+    "<": 8,
+    "<=": 8,
+    ">": 8,
+    ">=": 8,
+    "<<": 9,
+    ">>": 9,
+    "+": 10,
+    "-": 10,
+    "*": 11,
+    "/": 11,
+    "%": 11,
 }
 OPERATORS: dict[str, Operator] = {
     "||": "or", "&&": "and", "==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge",
@@ -102,6 +104,8 @@ class _Parser(Builder):
                 return self._operand()
             case "symbol", "-" | "!":
                 return self.apply("neg" if token == "-" else "not", self._operand())
+            case "symbol", "~":
+                return self.inverted(self._operand())
             case "name", "not" if not self._declared:
                 return self.apply("not", self.expression(_NEGATION))
             case "cast", _:

@@ -20,7 +20,13 @@ _OPERATORS: dict[type[ast.AST], Operator] = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
 }
-_BITS: dict[type[ast.AST], str] = {ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&"}
+_BITS: dict[type[ast.AST], str] = {
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+}
 
 
 def parse_default(text: str, names: Collection[str]) -> Parsed:
@@ -58,6 +64,8 @@ class _Reader(Builder):
                 return self.read(operand)
             case ast.UnaryOp(ast.USub(), operand):
                 return self.apply("neg", self.read(operand))
+            case ast.UnaryOp(ast.Invert(), operand):
+                return self.inverted(self.read(operand))
             case ast.UnaryOp(ast.Not(), operand):
                 return self.apply("not", self.read(operand, tested=True))
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:

@@ -27,6 +27,13 @@ def compute(op: str, args: list[Array], dtype: str) -> Array:
     return np.asarray(function(*args)).astype(numpy_type(dtype), copy=False)
 
 
+def _fixed_point_product(x: Array, y: Array, fraction: Array, shift: Array) -> Array:
+    """`x * y * 2 ** (shift - fraction)` in 64 bits, with halves rounded up."""
+    product: Array = (x.astype(np.int64) << np.maximum(shift, 0)) * y
+    dropped = fraction + np.maximum(-shift, 0).astype(np.int64)
+    return np.asarray((product + (1 << (dropped - 1))) >> dropped)
+
+
 _SAME_NAME = (
     *("exp", "exp2", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "asin", "acos"),
     *("atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "floor", "ceil", "trunc", "fabs"),
@@ -56,6 +63,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "shift_left": np.left_shift,
     "shift_right": np.right_shift,
     "popcount": lambda x: np.bitwise_count(x.astype(f"u{x.itemsize}")),
+    "q_multiply_shift": _fixed_point_product,
     "exp10": lambda x: np.pow(10, x),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),

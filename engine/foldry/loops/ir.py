@@ -50,8 +50,15 @@ class Op:
     dtype: str
 
 
+@dataclass(frozen=True)
+class Target:
+    """The machine that a function is meant for: a name, or a dictionary of settings."""
+
+    settings: Attribute
+
+
 Expr = Var | Const | Load | Op
-Attribute = bool | int | float | str | Const | list["Attribute"] | dict[str, "Attribute"]
+Attribute = bool | int | float | str | Const | Target | list["Attribute"] | dict[str, "Attribute"]
 Attributes = Mapping[str, Attribute]
 
 

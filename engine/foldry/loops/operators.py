@@ -24,6 +24,7 @@ OPERATORS = {
     **dict.fromkeys((*ARITHMETIC, *COMPARISONS, *BITWISE, *FLOAT_BINARY), 2),
     **dict.fromkeys(("min", "max", "and", "or"), 2),
     **dict.fromkeys(CHOICES, 3),
+    "q_multiply_shift": 4,
 }
 
 

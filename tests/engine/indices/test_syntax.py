@@ -71,6 +71,10 @@ def test_the_check_reaches_corners_and_numbers_beyond_64_bits():
         ("(unsigned)a < 2", "0 <= a < 2"),
         ("(int8_t)(a + 127)", "select(a > 0, a - 129, a + 127)"),
         ("(a + b >> 1) + (c & 3) + (a << 2)", "(a + b) // 2 + c % 4 + a * 4"),
+        ("(a & ~1) + (b & 0x6) + (c & -1)", "a // 2 * 2 + b % 8 // 2 * 2 + c"),
+        ("((4 - 1) & a) + (b >> (2 - 1)) + ~c", "a % 4 + b // 2 - c - 1"),
+        ("a < 1 | b < 1 & c < 1", "a < 1 or b < 1 and c < 1"),
+        ("a < 1 || !b", "(~a >= -1) | (b == 0)"),
         ("(a ? a : b) + (a ? c : 0)", "(a or b) + (a and c)"),
     ],
 )
@@ -78,6 +82,17 @@ def test_each_dialect_has_its_own_meaning_and_precedence(c, default):
     assert not Points(BOUNDS).disagreement(
         parse_c(c, BOUNDS).term, parse_default(default, BOUNDS).term
     )
+
+
+@pytest.mark.parametrize("mask", range(-40, 40))
+def test_a_mask_is_read_exactly_or_refused(mask):
+    if "01" in f"{mask % 256:08b}".lstrip("0" * (mask >= 0)):
+        with pytest.raises(ExpressionError, match="adjacent"):
+            parse_c(f"a & {mask}", BOUNDS)
+        return
+    parsed = parse_c(f"a & {mask}", BOUNDS)
+    assert parsed.operators == 1
+    assert all(evaluate(parsed.term, {"a": a}) == a & mask for a in range(-70, 70))
 
 
 def test_only_needed_parentheses_are_printed():

@@ -122,6 +122,16 @@ GENERATED = {
     "half": lambda: lowered(lambda x: topi.clip(topi.sigmoid(x) - x, -1, 1), matrix("float16")),
     "double": lambda: lowered(lambda x: topi.power(topi.abs(x), 0.3), matrix("float64")),
     "quantize": lambda: lowered(lambda x: topi.cast(topi.round(x * 9), "int8"), matrix()),
+    **{
+        f"requantize by {shift}": lambda shift=shift: lowered(
+            lambda x: te.compute(
+                x.shape, lambda i, j: tvm.tirx.q_multiply_shift(x[i, j], 1395864371, 31, shift)
+            ),
+            matrix("int32"),
+        )
+        for shift in (-2, 3)
+    },
+    "target": lambda: dense_relu().with_attr("target", tvm.target.Target("llvm")),
     "wrapping": lambda: lowered(lambda x: topi.right_shift(x * x * x - x, 1), matrix("uint8")),
     "remainders": lambda: lowered(
         lambda x: [f(x, -3) for f in (topi.floor_divide, topi.floor_mod, topi.divide, topi.mod)],

@@ -5,7 +5,7 @@ import ast
 from foldry.formats.tvmscript.expressions import Expressions
 from foldry.formats.tvmscript.syntax import ScriptError, arguments, elements, unsupported
 from foldry.formats.tvmscript.typing_rules import typed
-from foldry.loops.ir import Attribute, Buffer, Const, Expr, Var
+from foldry.loops.ir import Attribute, Buffer, Const, Expr, Target, Var
 from foldry.loops.operators import INTEGERS
 from foldry.loops.traversal import read
 
@@ -17,9 +17,11 @@ _DEFAULT_ALIGNMENT = {"align": (-1, 0, 64), "offset_factor": (0,)}
 def buffer(context: Expressions, name: str, call: ast.Call, *leading: str) -> Buffer:
     """From a call of `T.Buffer` or its like. `leading` names the arguments before the shape."""
     given = arguments(call, *leading, "shape", optional=_OPTIONS)
-    for option in ("data", "strides", "elem_offset", "layout"):
+    for option in ("data", "strides", "layout"):
         if option in given and elements(given[option]):
             raise unsupported(given[option], f"a buffer with `{option}`")
+    if "elem_offset" in given and not _is_zero(context.expr(given["elem_offset"])):
+        raise unsupported(given["elem_offset"], "a buffer with `elem_offset`")
     dtype = context.dtype(given["dtype"]) if "dtype" in given else "float32"
     scope = context.text(given["scope"]) if "scope" in given else "global"
     alignment = {
@@ -28,6 +30,10 @@ def buffer(context: Expressions, name: str, call: ast.Call, *leading: str) -> Bu
         if option in given and (value := whole_number(context, given[option])) not in defaults
     }
     return Buffer(name, _shape(context, given["shape"]), dtype, scope, alignment)
+
+
+def _is_zero(value: Expr) -> bool:
+    return isinstance(value, Const) and not value.value
 
 
 def whole_number(context: Expressions, node: ast.expr) -> int:
@@ -86,7 +92,13 @@ def _attribute(context: Expressions, node: ast.expr) -> Attribute:
             return [_attribute(context, item) for item in node.elts]
         case ast.Constant(value=str() as text):
             return text
+        case ast.Call() if context.member(node) == "target":
+            settings = _attribute(context, arguments(node, "config")["config"])
+            if isinstance(settings, str) and " " in settings:
+                raise ScriptError(node, "today's TVM takes a target's options as a dictionary")
+            return Target(settings)
     if not isinstance(value := context.operand(node), int | float | Const):
         raise unsupported(node, "an attribute that is not a constant")
-    typed(node, value)
-    return value
+    # Older releases print `T.bool(True)`, with which today's cannot build.
+    constant = typed(node, value)
+    return constant == Const(True, "bool") if constant.dtype == "bool" else value

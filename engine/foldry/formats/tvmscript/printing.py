@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from foldry.formats.tvmscript.intrinsics import NODE_CLASSES
-from foldry.loops.ir import Attribute, Buffer, Const, Expr, Load, Op, Var
+from foldry.loops.ir import Attribute, Buffer, Const, Expr, Load, Op, Target, Var
 from foldry.loops.operators import COMPARISONS
 
 _RESERVED = frozenset({*keyword.kwlist, "T", "I", "range"})
@@ -54,6 +54,8 @@ def attribute(value: Attribute) -> str:
             return quoted(value)
         case Const():
             return f"T.int32({value.value})" if value.dtype == "int32" else constant(value)
+        case Target(settings):
+            return f"T.target({attribute(settings)})"
         case float() if not math.isfinite(value):
             return constant(Const(value, "float64"))
     return repr(value)

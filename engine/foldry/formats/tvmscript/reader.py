@@ -53,8 +53,11 @@ class _Reader:
                 case ast.Import() | ast.ImportFrom():
                     imported = [a for a in node.names if a.name.split(".")[-1] in ("tir", "tirx")]
                     self.context.dialects.update(a.asname for a in imported if a.asname)
-                case ast.Assign(targets=[target]):
-                    self._constants(target, node.value)
+                case ast.Assign(targets, value):
+                    for target in targets:
+                        self._constants(target, value)
+                case ast.AnnAssign(target=ast.Name() as name, value=ast.expr() as value):
+                    self._constants(name, value)
                 case ast.ClassDef():
                     self._module(node)
                 case ast.FunctionDef() if self.name is None:

@@ -28,6 +28,7 @@ _OPERAND_TYPES = {
     **dict.fromkeys((*ops.BITWISE, "bitwise_not"), (*INTEGERS, "bool")),
     **dict.fromkeys((*ops.INTEGER_DIVISIONS, "shift_left", "shift_right", "popcount"), INTEGERS),
     **dict.fromkeys(("and", "or", "not"), ("bool",)),
+    "q_multiply_shift": ("int32",),
 }
 
 

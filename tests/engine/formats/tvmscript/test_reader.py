@@ -13,7 +13,8 @@ import tvm
 from tvm.script import tir as Tir
 
 ROWS, COLUMNS = 4, 2 * 3
-DTYPE = "float32"
+DTYPE: str = "float32"
+FIRST = START = 0
 
 
 @tvm.script.ir_module
@@ -21,10 +22,10 @@ class Sums:
     @Tir.prim_func
     def main(a: Tir.handle, B: Tir.Buffer[(ROWS,), DTYPE]) -> None:
         """Größe doesn't matter."""
-        Tir.func_attr({"global_symbol": "main", "tir.noalias": True})
-        A = Tir.match_buffer(a, [ROWS, COLUMNS], dtype=DTYPE)
+        Tir.func_attr({"global_symbol": "main", "tir.noalias": Tir.bool(True)})
+        A = Tir.match_buffer(a, [ROWS, COLUMNS], dtype=DTYPE, elem_offset=0)
         total = Tir.alloc_buffer([ROWS], dtype=DTYPE)
-        for i in Tir.serial(0, ROWS):  # a comment
+        for i in Tir.serial(START, ROWS):  # a comment
             for k in range(COLUMNS):
                 with Tir.block("sum"):
                     vi = Tir.axis.S(ROWS, i)
@@ -39,7 +40,9 @@ class Sums:
 '''
 
 
-@pytest.mark.parametrize("text", [OLDER, "\ufeff" + OLDER.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "text", [OLDER, "\ufeff" + OLDER.replace("\n", "\r\n").replace("    ", "\t").rstrip()]
+)
 def test_the_older_spelling_is_written_in_todays(text):
     module = parse(text)
     a, b = arguments_for(module.functions[0])
