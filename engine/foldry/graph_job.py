@@ -1,7 +1,7 @@
 """The job on an ONNX model: read, rewrite, choose, check, measure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from foldry.preparing import prepare, require_allowed
 from foldry.result import Result
 from foldry.rewriting.driver import Choose, Restrictions, rewrite
 from foldry.rewriting.rule import Phase
+from foldry.rewriting.target import Objection
 from foldry.rollback import without_wrong_rewrites
 from foldry.shapes import untied_dimensions
 from foldry.sites import Log, Site, count_applied, count_refused
@@ -28,6 +29,18 @@ if TYPE_CHECKING:
 Feeds = Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class Improved:
+    start: ir.Model
+    """The model with what the user asked to change."""
+    model: ir.Model
+    log: Log
+    checker: "Checker | None"
+    notes: list[str]
+    is_altered: bool
+    """Whether the options changed what the model computes."""
+
+
 class GraphJob(Job):
     def __init__(self, options: Options, scratch: Path, progress: OnProgress | None) -> None:
         super().__init__(options, scratch, progress)
@@ -39,16 +52,14 @@ class GraphJob(Job):
         self._choices: list[Choice] = []
 
     def run(self, given: Model, inputs: Samples) -> Result:
-        options = self._options
         self._say("read", "Reading the model")
-        source = formats.read(given)
+        return self.run_on(formats.read(given), inputs)
+
+    def run_on(self, source: formats.Source, inputs: Samples) -> Result:
+        options = self._options
         before = summarize(source.model, source.format)
         samples = formats.read_samples(inputs, source.model)
-        prepared = prepare(source.model, samples, options)
-        self._start, self._notes = prepared.model, [*source.notes, *prepared.notes]
-        self._restrict(untied=self._restrictions.untied | untied_dimensions(self._start, samples))
-        if not options.no_verify:
-            self._start_checking(prepared.reference, samples)
+        self._notes = [*source.notes, *self._prepare(source.model, samples)]
         feeds = None if options.no_benchmark else self._timing_feeds(samples)
         if feeds is not None and options.plan is None and options.search_seconds:
             self._choose(samples or [feeds], before.weight_bytes)
@@ -73,6 +84,25 @@ class GraphJob(Job):
             notes=[*self._notes, *(self._checker.notes if self._checker else ())],
         )
         return GraphResult(model, report, source.external_data)
+
+    def improve(self, model: ir.Model, samples: Sequence[Feeds], objection: Objection) -> Improved:
+        """Rewrite and check, for a job that writes another format. `model` may be edited."""
+        notes = self._prepare(model, samples)
+        start = self._start.clone() if self._options.no_verify else self._start
+        self._restrict(objection=objection)
+        result, log = self._checked()
+        log.faults |= self._rolled_back
+        checker = self._checker
+        all_notes = [*notes, *(checker.notes if checker else ())]
+        return Improved(start, result, log, checker, all_notes, is_altered=bool(notes))
+
+    def _prepare(self, model: ir.Model, samples: Sequence[Feeds]) -> list[str]:
+        prepared = prepare(model, samples, self._options)
+        self._start = prepared.model
+        self._restrict(untied=self._restrictions.untied | untied_dimensions(self._start, samples))
+        if not self._options.no_verify:
+            self._start_checking(prepared.reference, samples)
+        return prepared.notes
 
     def _start_checking(self, reference: ir.Model, samples: Sequence[Feeds]) -> None:
         from foldry.checking import Checker

@@ -13,7 +13,7 @@ from foldry.formats import format_of
 from foldry.result import Result
 from foldry.startup import import_graph_library
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.formats import FILE_TYPES
+from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.options import Format, Options
 from foldry_schemas.plan import read_plan
 from foldry_schemas.progress import Progress, Stage
@@ -34,7 +34,7 @@ _OPTIONS_OF_ALL = {"to", "passes", "skip", "device", "threads", "no_benchmark", 
 def optimize(
     model: Model, *, inputs: Samples = (), progress: OnProgress | None = None, **options: Any
 ) -> Result:
-    """Rewrite an ONNX model, TVMScript or index expressions, check the result, and time it.
+    """Rewrite a model or a file of compiler IR, check the result, and time it.
 
     `inputs` are samples: `.npz` files or mappings from input name to array. `options` are the
     fields of `foldry_schemas.options.Options`; `plan` may also be the path of a report. A job that
@@ -49,22 +49,29 @@ def optimize(
 
         require_known(parsed)
     format = format_of(Path(model)) if isinstance(model, str | os.PathLike) else "onnx"
+    kind = _job_for(format, parsed, model)
     with tempfile.TemporaryDirectory(prefix="foldry-") as scratch:
-        return _job_for(format, parsed)(parsed, Path(scratch), progress).run(model, inputs)
+        return kind(parsed, Path(scratch), progress).run(model, inputs)
 
 
-def _job_for(format: Format, options: Options) -> type["Job"]:
+def _job_for(
+    format: Format, options: Options, model: Any
+) -> Callable[[Options, Path, OnProgress | None], "Job"]:
     """Each kind imports libraries that the others do not need."""
     if format == "jsonl":
         from foldry.indices.job import IndexJob
 
         return IndexJob
     import_graph_library()
-    if format != "tvmscript":
+    if format in GRAPH_FORMATS:
         from foldry.graph_job import GraphJob
 
         return GraphJob
-    if options.to in ("onnx", "onnxtxt"):
+    from foldry.foreign.kinds import job_for
+
+    if foreign := job_for(format, options, Path(model)):
+        return foreign
+    if options.to in GRAPH_FORMATS:
         from foldry.loops.export_job import ExportJob
 
         return ExportJob

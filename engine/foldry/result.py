@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from foldry.formats import format_for
 from foldry.formats.saving import cannot_write, lay_out, save
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.formats import FILE_TYPES
+from foldry_schemas.formats import BINARY, FILE_TYPES
 from foldry_schemas.options import Format
 from foldry_schemas.report import Report
 
@@ -39,8 +39,8 @@ class Result(ABC):
         raise FoldryError("cannot-comply", f"The result is {self._holds}; use `to_text`.")
 
     def to_text(self) -> str:
-        """TVMScript, or the lines of index expressions."""
-        raise FoldryError("cannot-comply", f"The result is {self._holds}; use `to_proto`.")
+        """TVMScript, MLIR, or the lines of index expressions."""
+        raise FoldryError("cannot-comply", f"The result is {self._holds}; use `save`.")
 
     @property
     def _holds(self) -> str:
@@ -50,14 +50,19 @@ class Result(ABC):
     def _write(self, path: Path, format: Format) -> list[Path]: ...
 
 
-class TextResult(Result):
-    def __init__(self, text: str, report: Report) -> None:
+class FileResult(Result):
+    """A result that is written already, and so has one format."""
+
+    def __init__(self, content: bytes, report: Report) -> None:
         super().__init__(report)
-        self._text = text
+        self._content = content
 
     def to_text(self) -> str:
-        return self._text
+        is_text = FILE_TYPES[self.report.after.format].media_type != BINARY
+        return self._content.decode() if is_text else super().to_text()
 
     def _write(self, path: Path, format: Format) -> list[Path]:
-        content = self._text.encode()
+        if format != self.report.after.format:
+            raise cannot_write(path, f"the job must be run with the option to={format!r}")
+        content = self._content
         return save(lay_out(path, format, lambda name: {name: lambda file: file.write(content)}))

@@ -11,10 +11,14 @@ class FileType(NamedTuple):
     holds: str
 
 
+BINARY = "application/octet-stream"
 FILE_TYPES: dict[Format, FileType] = {
-    "onnx": FileType(".onnx", "application/octet-stream", "an ONNX model"),
-    "onnxtxt": FileType(".onnxtxt", "application/octet-stream", "an ONNX model"),
-    "tvmscript": FileType(".py", "text/x-python", "TensorIR"),
+    "onnx": FileType(".onnx", BINARY, "an ONNX model"),
+    "onnxtxt": FileType(".onnxtxt", BINARY, "an ONNX model"),
+    "tflite": FileType(".tflite", BINARY, "a TFLite or Circle model"),
+    "circle": FileType(".circle", BINARY, "a TFLite or Circle model"),
+    "mlir": FileType(".mlir", "text/plain", "MLIR"),
+    "tvmscript": FileType(".py", "text/x-python", "TVMScript"),
     "jsonl": FileType(".jsonl", "application/jsonl", "index expressions"),
 }
 GRAPH_FORMATS: tuple[Format, ...] = ("onnx", "onnxtxt")

@@ -10,7 +10,7 @@ from foldry_schemas.base import Document
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.plan import Plan
 
-Format = Literal["onnx", "onnxtxt", "tvmscript", "jsonl"]
+Format = Literal["onnx", "onnxtxt", "tflite", "circle", "mlir", "tvmscript", "jsonl"]
 Target = Literal["onnx", "onnxruntime"]
 Mode = Literal["inference", "training"]
 Device = Literal["cpu"]

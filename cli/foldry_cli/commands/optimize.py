@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "model",
         type=Path,
         metavar="IN",
-        help="An ONNX model or a zip of it, TVMScript, or index expressions.",
+        help="An ONNX model or a zip of it, TFLite, Circle, MLIR, TVMScript, or index expressions.",
     )
     add("-o", "--output", type=Path, metavar="OUT", required=True, help="Where the result goes.")
     add(

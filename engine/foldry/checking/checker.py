@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import onnx_ir as ir
 
 from foldry import runtime
-from foldry.checking.compare import Difference
+from foldry.checking.compare import Difference, compare
 from foldry.checking.reference import establish
 from foldry.checking.regions import jittered
 from foldry.checking.running import RejectedError
@@ -16,8 +17,12 @@ from foldry.checking.staging import Stage
 from foldry.checking.trial import difference_in_regions, differences, tolerances_for
 from foldry.checking.validity import checker_complaint, interface_change
 from foldry.runtime import Feeds
+from foldry.weights import Array
 from foldry_schemas.options import Options
 from foldry_schemas.report import Check
+
+Results = Sequence[Sequence[Array]]
+"""Each output, for each sample."""
 
 _SPREAD_OF_ROUNDING = 10
 """How much further off than the jittered original a candidate may be, to be checked in regions."""
@@ -33,11 +38,12 @@ class Checker:
     def __init__(
         self, reference: ir.Model, samples: Sequence[Feeds], options: Options, scratch: Path
     ) -> None:
-        self._reference = reference
+        self.reference = reference
         self._stage = Stage(reference, scratch)
-        self._bench, self._cases = establish(self._reference, samples, options, self._stage)
+        self._bench, self._cases = establish(self.reference, samples, options, self._stage)
         self._runnable, self._observed = self._bench.original, self._bench.observed
         tolerances = tolerances_for(self._runnable, self._observed, self._cases, options)
+        self._tolerances = tolerances
         self._differences = partial(
             differences, self._bench, cases=self._cases, tolerances=tolerances
         )
@@ -52,7 +58,7 @@ class Checker:
 
     def mismatch(self, candidate: ir.Model) -> str | None:
         """Why the candidate is invalid or wrong, in a sentence; None if it passes."""
-        if change := interface_change(self._reference, candidate):
+        if change := interface_change(self.reference, candidate):
             return change
         try:
             runnable, observed = self._bench.harness.apply(candidate)
@@ -73,6 +79,28 @@ class Checker:
                 return f"Checked region by region, {found.complaint}."
         self._max_error, self._needed_regions = max_error, needs_regions
         return None
+
+    @property
+    def feeds(self) -> list[Feeds]:
+        return [case.feeds for case in self._cases]
+
+    @property
+    def runs_whole(self) -> bool:
+        """Whether the reference's results are its real ones, with no stand-in on the way."""
+        return not self._bench.harness.is_stateful
+
+    def difference(self, got: Results, expected: Results | None) -> Difference:
+        """Compare another runtime's outputs on `feeds` with `expected`, or with the reference's."""
+        labels = [*self._observed][: len(self.reference.graph.outputs)]
+        found = []
+        for number, case in enumerate(self._cases):
+            wanted = expected[number] if expected else [case.expected[label] for label in labels]
+            for label, *pair in zip(labels, got[number], wanted, strict=True):
+                each = compare(pair[0], pair[1], self._tolerances[label])
+                if each.complaint and not self._may_be_rounding(each):
+                    return replace(each, complaint=f"{label} {each.complaint} on {case.title}")
+                found.append(replace(each, complaint=None))
+        return Difference.worst(found)
 
     def report(self) -> Check:
         """The evidence for the last candidate that passed."""
@@ -124,7 +152,7 @@ class Checker:
     @cached_property
     def _strictness(self) -> bool | None:
         """Whether the reference passes the full check, only the basic one, or (None) neither."""
-        with self._stage.file(self._reference) as path:
+        with self._stage.file(self.reference) as path:
             passed = (full for full in (True, False) if not checker_complaint(path, full=full))
             return next(passed, None)
 

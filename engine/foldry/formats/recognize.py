@@ -34,7 +34,6 @@ _LOOK_ALIKES = {
         "is a safetensors file, which has weights but no graph. Export the model to ONNX."
     ),
     rb"GGUF": "is a GGUF file, which has weights but no graph. Export the model to ONNX.",
-    rb"....TFL3": "is a TFLite model, which Foldry does not read. Convert it to ONNX.",
     rb"....ORTM": "is in ONNX Runtime's own format. Give the .onnx file that it was made from.",
     rb"\x89HDF": KERAS,
     rb"\x93NUMPY": NUMPY,
@@ -47,10 +46,19 @@ _LOOK_ALIKES = {
         "is in protobuf's text format, not ONNX's. Load it with onnx.load and save it as .onnx."
     ),
 }
+_SIGNATURES: dict[bytes, Format] = {
+    rb"....TFL3": "tflite",
+    rb"....CIR0": "circle",
+    rb"ML\xefR": "mlir",
+}
 _CONTROL_BYTE = rb"[\0-\x08\x0e-\x1f]"
 _JSON = _BOM + rb'\s*\{\s*"'
 _INDEX_EXPRESSIONS = _BOM + rb'\s*\{[^\n]*"(?:expr|vars)"\s*:'
-_TVMSCRIPT = rb"(?m)^" + _BOM + rb"[ \t]*(?:@[\w.]*(?:prim_func|ir_module)|(?:from|import) tvm)\b"
+_TVMSCRIPT = (
+    rb"(?m)^" + _BOM + rb"[ \t]*(?:@[\w.]*(?:prim_func|ir_module|function)|(?:from|import) tvm)\b"
+)
+_RELAX = rb"(?m)^" + _BOM + rb"[ \t]*@\w[\w.]*\.function\b"
+_MLIR = rb"(?m)^" + _BOM + rb'[ \t]*(?:"?func\.func\b|"builtin\.module"|module\b[^\n(]*\{)'
 _SIGNATURE_BYTES, _TEXT_BYTES = 1 << 10, 1 << 16
 
 
@@ -67,6 +75,12 @@ def format_of(path: Path) -> Format:
     return "onnx" if found == "zip" else found
 
 
+def holds_relax(path: Path) -> bool:
+    """Whether a file of TVMScript has a Relax function."""
+    with open_file(path) as file:
+        return any(re.match(_RELAX, line) for line in file)
+
+
 def recognize(file: IO[bytes], name: str) -> Format | Literal["zip"]:
     """What to read a file as. Files that users mistake for a model are refused by name."""
     text = file.read(_TEXT_BYTES)
@@ -74,6 +88,9 @@ def recognize(file: IO[bytes], name: str) -> Format | Literal["zip"]:
     head = text[:_SIGNATURE_BYTES]
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return "zip"
+    for signature, format in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return format
     for signature, complaint in _LOOK_ALIKES.items():
         if re.match(signature, head, re.DOTALL):
             raise UnreadableError(complaint)
@@ -85,6 +102,8 @@ def _recognize_text(text: bytes, named: Format | None) -> Format:
         return "jsonl"
     if re.search(_TVMSCRIPT, text):
         return "tvmscript"
+    if re.search(_MLIR, text):
+        return "mlir"
     # Text that is nothing known gets the complaint of the reader that its name suggests.
     if named and named not in GRAPH_FORMATS and not re.search(rb"\)\s*=>\s*\(", text):
         return named

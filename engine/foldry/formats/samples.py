@@ -14,6 +14,7 @@ from foldry.formats.errors import UnreadableError, blaming
 from foldry.formats.folder import open_file
 from foldry.formats.recognize import LFS_POINTER, LFS_SIGNATURE
 from foldry.weights import Array
+from foldry_schemas.errors import FoldryError
 
 Sample = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -23,10 +24,32 @@ _UNNAMED = "arr_0"
 
 def read_samples(inputs: Sample | Sequence[Sample], model: ir.Model) -> list[dict[str, Array]]:
     """One feed for each `.npz` file or mapping of arrays, ready for ONNX Runtime."""
-    return read_samples_for(inputs, model.graph.inputs, model.graph.initializers)
+    return _read_for(inputs, model.graph.inputs, model.graph.initializers)
 
 
-def read_samples_for(
+def samples_by_function(
+    inputs: Sample | Sequence[Sample],
+    signatures: Sequence[tuple[Sequence[ir.Value], Container[str]]],
+) -> list[list[dict[str, Array]]]:
+    """The samples that fit each function's inputs, given with the names of the optional ones.
+
+    A sample must fit at least one function.
+    """
+    given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    found: list[list[dict[str, Array]]] = [[] for _ in signatures]
+    for sample in given:
+        errors = []
+        for (expected, optional), feeds in zip(signatures, found, strict=True):
+            try:
+                feeds += _read_for(sample, expected, optional)
+            except FoldryError as error:
+                errors.append(error)
+        if errors and len(errors) == len(signatures):
+            raise errors[0]
+    return found
+
+
+def _read_for(
     inputs: Sample | Sequence[Sample], expected: Sequence[ir.Value], optional: Container[str]
 ) -> list[dict[str, Array]]:
     several = isinstance(inputs, Sequence) and not isinstance(inputs, str | bytes)

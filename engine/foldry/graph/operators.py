@@ -33,6 +33,8 @@ RESHAPES = _names("Flatten Reshape Squeeze Unsqueeze")
 _RANDOM = _names(
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 )
+SEALED_DOMAIN = "foldry.sealed"
+"""Of functions that stand for another format's operators, which must stay whole."""
 _GRAPH_ATTRIBUTES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 

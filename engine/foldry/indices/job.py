@@ -13,7 +13,7 @@ from foldry.indices.check import POINTS, Points
 from foldry.indices.dialects import has_no_negative_operand, written
 from foldry.indices.lines import Line, complaint, read_line
 from foldry.job import UNCHECKED, Job, OnProgress, Samples
-from foldry.result import Result, TextResult
+from foldry.result import FileResult, Result
 from foldry.sites import Log, Site, count_applied, count_refused
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
@@ -58,7 +58,7 @@ class IndexJob(Job):
             timing=None,
             notes=[],
         )
-        return TextResult("\n".join(texts), report)
+        return FileResult("\n".join(texts).encode(), report)
 
     def _shorter(self, line: Line) -> str | None:
         """The line's expression with fewer operators, if there is one that passes the check."""

@@ -3,11 +3,8 @@
 It has a process of its own, because TVM may crash or never finish.
 """
 
-import pickle
-import sys
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from foldry.loops.arithmetic import Array
@@ -59,8 +56,3 @@ def run(task: Task) -> Outcome:
     times = race(lambda: before(*values), lambda: after(*values), _SECONDS, restore)
     runtime = f"tvm {tvm.__version__}"
     return Outcome((results(before), results(after)), (times.before, times.after), runtime)
-
-
-def main(folder: str) -> None:
-    outcome = run(pickle.load(sys.stdin.buffer))
-    Path(folder, "outcome").write_bytes(pickle.dumps(outcome))

@@ -12,7 +12,7 @@ from foldry.loops import rules, samples, timing
 from foldry.loops.check import JUDGE, Checker, UncheckableError, difference, summary_of
 from foldry.loops.ir import Function
 from foldry.loops.summary import savings, summarize
-from foldry.result import Result, TextResult
+from foldry.result import FileResult, Result
 from foldry.sites import Log, Site, count_applied, count_refused
 from foldry_schemas.options import Options
 from foldry_schemas.plan import Place, Plan
@@ -57,7 +57,7 @@ class LoopJob(Job):
             plan=Plan(left_out=[Place(rule=s.rule, at=s.at) for s in sorted(self._blocked)]),
             notes=self._notes,
         )
-        return TextResult(tvmscript.write(result), report)
+        return FileResult(tvmscript.write(result).encode(), report)
 
     def _optimize(self, original: Function, feeds: Sequence[samples.Feeds]) -> Function:
         while True:
@@ -106,7 +106,7 @@ class LoopJob(Job):
         self._say("measure", f"Compiling and timing {name}")
         try:
             arguments = timing.safe_arguments((original, function), feeds, options)
-            timed = timing.time_both(original, function, arguments, options, self._scratch)
+            timed = timing.time_both(original, function, arguments, options)
         except timing.UntimedError as error:
             self._notes.append(f"{name!r} is not timed. {error}")
             return True

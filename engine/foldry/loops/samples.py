@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from foldry.formats.samples import read_samples_for
+from foldry.formats.samples import samples_by_function
 from foldry.job import Samples
 from foldry.loops.arithmetic import Array, numpy_type
 from foldry.loops.evaluation import shape_of
@@ -26,19 +26,8 @@ TIMED_SIZES = (64,)
 
 def read_feeds(inputs: Samples, functions: Sequence[Function]) -> list[list[Feeds]]:
     """For each function, the samples that fit it. A sample must fit at least one."""
-    given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
-    found: list[list[Feeds]] = [[] for _ in functions]
-    for sample in given:
-        errors = []
-        for function, feeds in zip(functions, found, strict=True):
-            optional = {buffer.name for buffer in written(function)}
-            try:
-                feeds += read_samples_for(sample, _signature(function), optional)
-            except FoldryError as error:
-                errors.append(error)
-        if errors and len(errors) == len(functions):
-            raise errors[0]
-    return found
+    signatures = [(_signature(f), {buffer.name for buffer in written(f)}) for f in functions]
+    return [[*feeds] for feeds in samples_by_function(inputs, signatures)]
 
 
 def _signature(function: Function) -> list[ir.Value]:

@@ -1,20 +1,15 @@
 """The original and the result, compiled by TVM for the CPU and timed in turns."""
 
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from foldry import runtime
+from foldry.extras import install_command, is_installed
 from foldry.formats import tvmscript
+from foldry.isolation import IsolatedError, isolated
 from foldry.loops import compiled, samples
 from foldry.loops.arithmetic import Array
 from foldry.loops.evaluation import evaluate
@@ -27,7 +22,7 @@ from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
 from foldry_schemas.report import Measurement, Timing
 
-INSTALL = "TensorIR is timed with TVM. Install it with: pip install 'foldry[tvm]'"
+INSTALL = f"TensorIR is timed with TVM, the extra foldry[tvm]. Run {install_command('tvm')}."
 _MOST_SECONDS = 120
 
 
@@ -45,7 +40,7 @@ class Timed:
 
 
 def has_tvm() -> bool:
-    return find_spec("tvm") is not None
+    return is_installed("tvm")
 
 
 def safe_arguments(
@@ -67,9 +62,7 @@ def safe_arguments(
     raise UntimedError(reason)
 
 
-def time_both(
-    before: Function, after: Function, arguments: list[Array], options: Options, scratch: Path
-) -> Timed:
+def time_both(before: Function, after: Function, arguments: list[Array], options: Options) -> Timed:
     first, second = (tvmscript.write(Module((harmless(each),))) for each in (before, after))
     changed, parameters = written(before), before.parameters
     task = compiled.Task(
@@ -78,28 +71,13 @@ def time_both(
         [isinstance(parameter, Buffer) for parameter in parameters],
         [n for n, parameter in enumerate(parameters) if parameter in changed],
     )
-    outcome = _in_a_process(task, runtime.threads_for(options.threads), scratch)
+    environment = {"TVM_NUM_THREADS": str(runtime.threads_for(options.threads))}
+    try:
+        outcome = isolated(partial(compiled.run, task), _MOST_SECONDS, environment)
+    except IsolatedError as error:
+        raise UntimedError(f"TVM failed: {error}.") from None
     shapes = {p.name: list(array.shape) for p, array in zip(parameters, arguments, strict=True)}
     return Timed(Race(*outcome.seconds), outcome.results, shapes, outcome.runtime)
-
-
-def _in_a_process(task: compiled.Task, threads: int, scratch: Path) -> compiled.Outcome:
-    program = f"import sys, {compiled.__name__} as program; program.main(sys.argv[1])"
-    path = os.pathsep.join(filter(None, sys.path))
-    with tempfile.TemporaryDirectory(dir=scratch) as folder, suppress(subprocess.TimeoutExpired):
-        child = subprocess.run(
-            [sys.executable, "-P", "-c", program, folder],
-            input=pickle.dumps(task),
-            capture_output=True,
-            env=os.environ | {"PYTHONPATH": path, "TVM_NUM_THREADS": str(threads)},
-            timeout=_MOST_SECONDS,
-        )
-        if child.returncode:
-            said = "".join(child.stderr.decode(errors="replace").strip().splitlines()[-1:])
-            raise UntimedError(f"TVM ended with status {child.returncode}: {said[:300]}")
-        outcome: compiled.Outcome = pickle.loads(Path(folder, "outcome").read_bytes())
-        return outcome
-    raise UntimedError(f"TVM took more than {_MOST_SECONDS} s.")
 
 
 def timing_of(functions: Mapping[str, Timed], options: Options) -> Timing:

@@ -88,9 +88,7 @@ class Builder:
             if given is None:
                 continue
             if known is None or name in known.attributes:
-                attributes.append(
-                    _attribute(name, given, known.attributes[name] if known else None)
-                )
+                attributes.append(attribute(name, given, known.attributes[name] if known else None))
             elif name in known.inputs:
                 inputs += [None] * (known.inputs[name] + 1 - len(inputs))
                 inputs[known.inputs[name]] = given
@@ -137,9 +135,7 @@ class Builder:
         for name, given in changes.items():
             attributes.pop(name, None)
             if given is not None:
-                attributes[name] = _attribute(
-                    name, given, known.attributes[name] if known else None
-                )
+                attributes[name] = attribute(name, given, known.attributes[name] if known else None)
         twin = ir.Node(
             node.domain, node.op_type, operands, attributes, num_outputs=len(node.outputs)
         )
@@ -197,6 +193,8 @@ class Builder:
         node.name = self.workspace.fresh_name()
         self.nodes.append(node)
         self.workspace.inference.infer(node)
+        if objection := self.workspace.format_objection(node):
+            raise NearMiss(objection)
         return node
 
 
@@ -206,7 +204,7 @@ def _has_type(known: Signature | None, position: int, main_type: str | None) -> 
     return known.input_types[min(position, len(known.input_types) - 1)] == main_type
 
 
-def _attribute(name: str, given: Any, kind: ir.AttributeType | None) -> ir.Attr:
+def attribute(name: str, given: Any, kind: ir.AttributeType | None) -> ir.Attr:
     if kind == ir.AttributeType.TENSOR:
         return ir.AttrTensor(name, ir.tensor(given) if isinstance(given, np.ndarray) else given)
     if isinstance(given, np.ndarray | np.generic):

@@ -14,6 +14,7 @@ from foldry.rewriting import edit
 from foldry.rewriting.match import expect
 from foldry.rewriting.proposal import Proposal, propose
 from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Rule, Undecided
+from foldry.rewriting.target import Objection
 from foldry.rewriting.workspace import Workspace
 from foldry.sites import Log, Site
 from foldry_schemas.options import Options
@@ -37,6 +38,7 @@ class Restrictions:
     """Stop after this many rewrites, to find the first that is wrong."""
     untied: frozenset[str] = frozenset()
     """Names of input dimensions that the samples show to be unequal."""
+    objection: Objection | None = None
 
 
 @collector_paused()
@@ -61,7 +63,7 @@ class _Driver:
     def __init__(
         self, model: ir.Model, options: Options, restrictions: Restrictions, choose: Choose | None
     ) -> None:
-        self._workspace = Workspace(model, options, restrictions.untied)
+        self._workspace = Workspace(model, options, restrictions.untied, restrictions.objection)
         self._restrictions, self._choose = restrictions, choose
         self._log = Log()
         self._near_misses: dict[ir.Node, dict[str, str]] = {}

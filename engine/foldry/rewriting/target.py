@@ -1,5 +1,6 @@
 """Which operators a result may contain."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -7,6 +8,9 @@ import onnx_ir as ir
 
 from foldry.graph.operators import signature
 from foldry_schemas.options import Options
+
+Objection = Callable[[ir.Node], str | None]
+"""Says why the result's format cannot hold a node, if it cannot."""
 
 RUNTIME_DOMAIN = "com.microsoft"
 _NEWEST = 1000

@@ -4,15 +4,22 @@ import onnx_ir as ir
 
 from foldry.graph.operators import bodies
 from foldry.rewriting.constants import Constants
-from foldry.rewriting.target import Target
+from foldry.rewriting.target import Objection, Target
 from foldry.shapes import Inference
 from foldry.weights import Spill
 from foldry_schemas.options import Options
 
 
 class Workspace:
-    def __init__(self, model: ir.Model, options: Options, untied: frozenset[str]) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        options: Options,
+        untied: frozenset[str],
+        objection: Objection | None = None,
+    ) -> None:
         self.model = model
+        self.format_objection: Objection = objection or (lambda _: None)
         for function in model.functions.values():
             for domain, version in function.opset_imports.items():
                 model.opset_imports.setdefault(domain, version)

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.operators import is_random, signature, signature_of
+from foldry.graph.operators import SEALED_DOMAIN, is_random, signature, signature_of
 from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, expect, require, rule
 from foldry.rewriting.inline import inline
@@ -48,7 +48,11 @@ def _stored(attribute: ir.Attr, *, g: Builder) -> ir.Value:
     return g.constant(np.array(attribute.value, _LISTED_TYPES[attribute.name]))
 
 
-@rule("fold.inline-function", when=lambda node: signature_of(node) is None, essential=True)
+@rule(
+    "fold.inline-function",
+    when=lambda node: signature_of(node) is None and node.domain != SEALED_DOMAIN,
+    essential=True,
+)
 def inline_function(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """Replace a call of one of the model's own functions with its body."""
     model = g.workspace.model

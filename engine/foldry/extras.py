@@ -1,0 +1,19 @@
+"""Libraries that are installed on request."""
+
+from importlib.util import find_spec
+
+from foldry_schemas.errors import FoldryError
+
+
+def install_command(extra: str) -> str:
+    return f"pip install '.[{extra}]' in Foldry's source folder"
+
+
+def is_installed(module: str) -> bool:
+    return find_spec(module) is not None
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    if not is_installed(module):
+        message = f"{purpose} needs the extra foldry[{extra}]. Run {install_command(extra)}."
+        raise FoldryError("cannot-comply", message)

@@ -1,0 +1,65 @@
+"""What a format provides, so that the graph passes can work on its files."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import onnx_ir as ir
+
+from foldry.sites import Site
+from foldry.weights import Array
+from foldry_schemas.options import Format, Options
+
+
+class UnwritableError(Exception):
+    """Why the format cannot express a rewritten function."""
+
+
+class CannotRunError(Exception):
+    """Why the format's own runtime does not run a function."""
+
+
+class Program(ABC):
+    """A file, with each function that Foldry can follow translated to the graph IR."""
+
+    format: Format
+    functions: dict[str, ir.Model]
+    """Inputs and outputs are in the function's own order. The job leaves these unchanged."""
+    notes: list[str]
+    near_misses: dict[Site, str]
+    """Rewrites that the reader already knows to be impossible, with the reasons."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, path: Path, options: Options) -> Self:
+        """`options.to` is the format that will be written, if it is another."""
+
+    @abstractmethod
+    def objection(self, node: ir.Node) -> str | None:
+        """Why the result's format cannot hold a node that a rule has made, if it cannot."""
+
+    @abstractmethod
+    def write(self, changed: Mapping[str, ir.Model]) -> bytes:
+        """The file with these functions replaced, and all else as it came."""
+
+    @abstractmethod
+    def operators(self, function: str | None = None) -> Counter[str]:
+        """The format's own operators, without constants, in one function or in the file."""
+
+    @property
+    @abstractmethod
+    def weight_bytes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def runtime(self) -> str:
+        """The name and version of what `run` uses."""
+
+    @abstractmethod
+    def run(self, function: str, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """The outputs for each sample's inputs, from the format's own runtime.
+
+        Raises `CannotRunError`, also where that runtime is not installed.
+        """
