@@ -6,7 +6,7 @@ from foldry_schemas.errors import FoldryError
 
 
 def install_command(extra: str) -> str:
-    return f"pip install '.[{extra}]' in Foldry's source folder"
+    return f"pip install 'foldry[{extra}]'"
 
 
 def is_installed(module: str) -> bool:
@@ -15,5 +15,5 @@ def is_installed(module: str) -> bool:
 
 def require_extra(extra: str, module: str, purpose: str) -> None:
     if not is_installed(module):
-        message = f"{purpose} needs the extra foldry[{extra}]. Run {install_command(extra)}."
+        message = f"{purpose} needs an extra. Install it with: {install_command(extra)}"
         raise FoldryError("cannot-comply", message)

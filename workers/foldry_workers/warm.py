@@ -8,7 +8,18 @@ from importlib import import_module
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 # The engine imports its heavy parts only when a job reaches them.
-for module in pkgutil.walk_packages(import_module("foldry").__path__, "foldry."):
-    import_module(module.name)
+# A format's own libraries are left out: they may be missing, and most jobs do not need them.
+_OF_OTHER_FORMATS = "foldry.foreign."
+
+
+def _import_all(package: str) -> None:
+    for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+        if not module.ispkg:
+            import_module(module.name)
+        elif not module.name.startswith(_OF_OTHER_FORMATS):
+            _import_all(module.name)
+
+
+_import_all("foldry")
 import_module("foldry_workers.tasks")
 import_module("foldry_store.records").Success.model_rebuild()

@@ -22,7 +22,7 @@ from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
 from foldry_schemas.report import Measurement, Timing
 
-INSTALL = f"TensorIR is timed with TVM, the extra foldry[tvm]. Run {install_command('tvm')}."
+INSTALL = f"TensorIR is timed with TVM. Install it with: {install_command('tvm')}"
 _MOST_SECONDS = 120
 
 
