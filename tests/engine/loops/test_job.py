@@ -115,7 +115,7 @@ def test_no_text_of_the_user_reaches_tvm():
     ("options", "complaint"),
     [
         ({"opset": 17}, "--opset"),
-        ({"to": "jsonl"}, "cannot write TensorIR as jsonl"),
+        ({"to": "jsonl"}, "cannot write TVMScript as jsonl"),
         ({"shape": {"A": [5, 8]}}, "No parameter 'A'"),
         ({"inputs": {"A": np.ones((4, 8), "float32")}}, "lacks 'B', 'bias'"),
     ],
