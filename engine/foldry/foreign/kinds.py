@@ -23,9 +23,10 @@ def job_for(format: Format, options: Options, path: Path) -> MakeJob | None:
     job = ForeignExportJob if options.to in GRAPH_FORMATS else ForeignJob
     if format == "mlir":
         require_extra("mlir", "torch_mlir", "MLIR")
+        from foldry.foreign.mlir.job import MlirJob
         from foldry.foreign.mlir.program import MlirProgram
 
-        return partial(job, MlirProgram)
+        return MlirJob if job is ForeignJob else partial(job, MlirProgram)
     if format == "tvmscript":
         from foldry.foreign.relax.job import RelaxJob
         from foldry.foreign.relax.program import RelaxProgram
