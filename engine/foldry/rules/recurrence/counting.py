@@ -1,5 +1,9 @@
 """How often a Loop runs, and its integers in terms of the iteration."""
 
+import operator
+from collections.abc import Callable
+from functools import reduce
+
 import onnx_ir as ir
 
 from foldry.algebra import Int, at_most, maximum, minimum, substitute, symbol, variables
@@ -14,15 +18,30 @@ from foldry.graph.facts import (
     rank,
     scalar,
     shape,
+    static,
 )
 from foldry.graph.operators import RESHAPES
 from foldry.rewriting import Builder, NearMiss, made_by, require
-from foldry.rules.recurrence.frames import unreshaped
+from foldry.rules.recurrence.frames import fixed_integers, unreshaped
 
 ITERATION = symbol("iteration", 0)
 _UNCOUNTED = "the number of iterations is not known when the loop starts"
 _ORDER = {"Less": (1, 0), "LessOrEqual": (1, 1), "Greater": (-1, 0), "GreaterOrEqual": (-1, 1)}
 """For `a OP b`: the sign and the offset with which `sign * (b - a) + offset > 0` says the same."""
+_ARITHMETIC: dict[str, Callable[..., Int]] = {
+    "Add": operator.add,
+    "Max": lambda *terms: reduce(maximum, terms),
+    "Mul": operator.mul,
+    "Neg": operator.neg,
+    "Sub": operator.sub,
+}
+
+
+def _broadcast(vectors: list[list[Int]]) -> list[tuple[Int, ...]]:
+    length = max(map(len, vectors))
+    if any(len(vector) not in (1, length) for vector in vectors):
+        raise NotKnown
+    return [tuple(vector[n % len(vector)] for vector in vectors) for n in range(length)]
 
 
 def at_iteration(expression: Int, iteration: Int) -> Int:
@@ -67,18 +86,30 @@ class Counters:
             return self.integers(operand(node, 0))
         if None not in (found := elements(value).ravel().tolist()):
             return list(found)
-        if (node := made_by(value, "Add", "Concat", "Mul", "Neg", "Sub")) is None or rank(
-            value
-        ) > 1:
+        node = made_by(value, "Concat", "Gather", "Where", *_ARITHMETIC)
+        if node is None or rank(value) > 1:
             raise NotKnown
+        if node.op_type == "Where":
+            condition, *sides = operands(node)
+            choices = [self._decided(condition), *map(self.integers, sides)]
+            return [a if holds else b for holds, a, b in _broadcast(choices)]
         given = [self.integers(part) for part in operands(node)]
         if node.op_type == "Concat":
             return [element for part in given for element in part]
-        if node.op_type == "Neg":
-            return [-element for element in given[0]]
-        pairs = zip(*(part * (len(found) // len(part)) for part in given), strict=True)
-        sign = -1 if node.op_type == "Sub" else 1
-        return [a * b if node.op_type == "Mul" else a + sign * b for a, b in pairs]
+        if node.op_type == "Gather":
+            if rank(operand(node, 0)) != 1:
+                raise NotKnown
+            return [given[0][static(position)] for position in given[1]]
+        return [_ARITHMETIC[node.op_type](*each) for each in _broadcast(given)]
+
+    def _decided(self, condition: ir.Value) -> list[Int]:
+        """The elements of a condition that is the same in every iteration."""
+        if (node := made_by(condition, "Less")) is None:
+            return fixed_integers(condition)
+        pairs = _broadcast([*map(self.integers, operands(node))])
+        if not all(at_most(b, a) or at_most(a + 1, b) for a, b in pairs):
+            raise NotKnown
+        return [int(not at_most(b, a)) for a, b in pairs]
 
     def margins(self, condition: ir.Value, holds: ir.Value | None = None) -> list[Int]:
         """Integers that are all positive exactly when the condition is true."""

@@ -2,12 +2,14 @@
 
 import onnx_ir as ir
 
+from foldry.algebra import at_most
 from foldry.graph.facts import NotKnown, param, shape
 from foldry.graph.operators import is_pure
 from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, require, rule
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.collecting import accumulated, scan_output
+from foldry.rules.recurrence.frames import unreshaped
 from foldry.rules.recurrence.iterations import Carried, Iterations, of_loop, of_scan
 from foldry.rules.recurrence.lifting import Lifter
 from foldry.rules.recurrence.matrices import (
@@ -48,6 +50,11 @@ def _replace(g: Builder, loop: Iterations) -> dict[ir.Value, ir.Value]:
         lifter.lifted[cell.step.result] = results.steps
         for state, final in zip(states, results.finals, strict=True):
             finals[state.final] = g.reshape(final, shape(state.initial))
+            # Keras hands out the last step in a list of one, which each iteration overwrites.
+            for copy in loop.carried:
+                if copy is not state and unreshaped(copy.updated) is unreshaped(state.updated):
+                    require(at_most(1, loop.count), "the loop may never run")
+                    finals[copy.final] = g.reshape(final, lifter.dims(copy.updated))
     for state in loop.carried:
         if is_read(state.final) and state.final not in finals:
             finals |= accumulated(g, loop, lifter, state)
