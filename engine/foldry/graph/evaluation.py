@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from foldry.graph.facts import NotKnown, axis_of, dtype, operands, static, static_shape
+from foldry.graph.facts import NotKnown, axis_of, operands, param, static, static_shape
 from foldry.graph.operators import RESHAPES, captures, kind
 from foldry.graph.parameters import cuts, permutation
 from foldry.weights import Array
@@ -37,6 +37,7 @@ _EXACT: dict[str, Callable[..., Array]] = {
     "And": np.logical_and,
     "Or": np.logical_or,
 }
+_BFLOAT16 = ir.DataType.BFLOAT16.numpy()
 
 
 def evaluate(node: ir.Node, known: Mapping[ir.Value, Any], opsets: Mapping[str, int]) -> list[Any]:
@@ -44,13 +45,17 @@ def evaluate(node: ir.Node, known: Mapping[ir.Value, Any], opsets: Mapping[str, 
     arrays = [known[value] for value in operands(node)]
     if kind(node) in ("Div", "Mod") and _division_traps(*arrays):
         raise NotKnown
-    if all(isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays):
+    if all(isinstance(array, np.ndarray) and _is_numeric(array.dtype) for array in arrays):
         try:
             with np.errstate(all="ignore"):
                 return [np.asarray(_with_numpy(node, arrays))]
         except (NotKnown, IndexError, ValueError):
             pass
     return _with_runtime(node, known, opsets)
+
+
+def _is_numeric(element: np.dtype[Any]) -> bool:
+    return element.kind in "biuf" or element == _BFLOAT16
 
 
 def _division_traps(dividend: Array, divisor: Array) -> bool:
@@ -67,7 +72,9 @@ def _with_numpy(node: ir.Node, arrays: list[Array]) -> Array:
         return _EXACT[name](*arrays)
     if name in _IEEE and arrays[0].dtype in (np.float32, np.float64):
         return _IEEE[name](*arrays)
-    if name == "Cast" and _casts_alike(arrays[0].dtype, to := dtype(result).numpy()):
+    if name == "Cast" and _casts_alike(
+        arrays[0].dtype, to := ir.DataType(param(node, "to")).numpy()
+    ):
         return arrays[0].astype(to)
     if name in RESHAPES:
         return arrays[0].reshape(static_shape(result))
@@ -76,6 +83,8 @@ def _with_numpy(node: ir.Node, arrays: list[Array]) -> Array:
 
 def _casts_alike(source: np.dtype[Any], to: np.dtype[Any]) -> bool:
     """Out of range, a float has no defined integer; and the runtime rounds twice to float16."""
+    if to in (np.float16, _BFLOAT16):
+        return source == np.float32
     return to in (np.float32, np.float64, np.bool_) or (source.kind in "biu" and to.kind in "iu")
 
 

@@ -1,0 +1,3 @@
+"""From torch operators to the graph IR."""
+
+from foldry.foreign.mlir.reading import elementwise, layers, layout, reductions  # noqa: F401

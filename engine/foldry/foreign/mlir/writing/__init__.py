@@ -1,0 +1,3 @@
+"""From the graph IR to torch operators."""
+
+from foldry.foreign.mlir.writing import elementwise, layers, layout  # noqa: F401
