@@ -48,10 +48,7 @@ class ForeignJob(Job):
         self._require_sensible(program.format, _OPTIONS)
         self._notes += program.notes
         self._log.near_misses |= program.near_misses
-        self._require_known_shapes(program)
-        graphs = [model.graph for model in program.functions.values()]
-        found = samples_by_function(inputs, [(graph.inputs, ()) for graph in graphs])
-        samples = dict(zip(program.functions, found, strict=True))
+        samples = self._samples(program, inputs)
         for name in program.functions:
             self._improve(program, name, samples[name])
         content, written = self._settle(program)
@@ -71,10 +68,12 @@ class ForeignJob(Job):
         )
         return FileResult(content, report)
 
-    def _require_known_shapes(self, program: Program) -> None:
-        names = {v.name for model in program.functions.values() for v in model.graph.inputs}
-        for name in self._options.shape.keys() - names:
+    def _samples(self, program: Program, inputs: Samples) -> Mapping[str, Sequence[Feeds]]:
+        graphs = [model.graph for model in program.functions.values()]
+        for name in self._options.shape.keys() - {v.name for g in graphs for v in g.inputs}:
             raise FoldryError("invalid-options", f"There is no input {name!r}. Correct --shape.")
+        found = samples_by_function(inputs, [(graph.inputs, ()) for graph in graphs])
+        return dict(zip(program.functions, found, strict=True))
 
     def _options_for(self, model: ir.Model) -> Options:
         options, names = self._options, {value.name for value in model.graph.inputs}

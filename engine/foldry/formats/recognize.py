@@ -55,7 +55,8 @@ _CONTROL_BYTE = rb"[\0-\x08\x0e-\x1f]"
 _JSON = _BOM + rb'\s*\{\s*"'
 _INDEX_EXPRESSIONS = _BOM + rb'\s*\{[^\n]*"(?:expr|vars)"\s*:'
 _TVMSCRIPT = (
-    rb"(?m)^" + _BOM + rb"[ \t]*(?:@[\w.]*(?:prim_func|ir_module|function)|(?:from|import) tvm)\b"
+    rb"(?m)^" + _BOM + rb"[ \t]*(?:@[\w.]*(?:prim_func|ir_module|function)"
+    rb"|(?:# )?(?:from|import) tvm|\w+ = tvm\.ir\.load_json)\b"
 )
 _RELAX = rb"(?m)^" + _BOM + rb"[ \t]*@\w[\w.]*\.function\b"
 _MLIR = rb"(?m)^" + _BOM + rb'[ \t]*(?:"?func\.func\b|"builtin\.module"|module\b[^\n(]*\{)'
