@@ -24,6 +24,7 @@ from foldry_schemas.report import Check, Timing
 _OPTIONS = ("shape", "rtol", "atol", "mode", "decompose")
 _PAY_IN_ONNX_RUNTIME_ONLY = (
     "conv", "padding", "attention.kernel", "attention.guard-on-demand", "product.row-blocks",
+    "fuse.residual-as-sum",
 )  # fmt: skip
 _MUST_SHORTEN = ("fold", "fuse")
 """Families that also tidy up after a reader, which alone is no reason to touch a function."""

@@ -44,6 +44,8 @@ def judge_written(
             return Verdict(f"{written.runtime} runs the original, and not the result: {error}.", "")
         reasons = reasons or [f"The result is not run in its own runtime: {error}."]
 
+    if got is None and checker.frozen:  # Those nodes are known by names, which writing loses.
+        return Verdict(None, " ".join([*reasons, "The written file is not checked again."]))
     if got is None:
         if complaint := checker.mismatch(named_like(written.functions[name], checker.reference)):
             return Verdict(f"Read back from the written file: {complaint}", "")

@@ -85,9 +85,8 @@ class Translation:
         self, source: object, kind: str, inputs: Sequence[ir.Value | None], outputs: list[ir.Value]
     ) -> None:
         """An operator that Foldry does not know. Like any other, it goes if nothing reads it."""
-        identity = ir.AttrInt64("number", next(self._counter))
         with self.of(source, inputs) as results:
-            results += self._add(ir.Node(OPAQUE_DOMAIN, kind, inputs, [identity], outputs=outputs))
+            results += self._add(ir.Node(OPAQUE_DOMAIN, kind, inputs, outputs=outputs))
 
     def sealed(
         self, source: object, inputs: Sequence[ir.Value], outputs: list[ir.Value], build: Build
