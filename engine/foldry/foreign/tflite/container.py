@@ -56,9 +56,9 @@ def unpack(content: bytes) -> Container:
         if start > 1:
             if start + count > len(content):
                 raise damaged("it ends before its weights do")
-            vars(table).update({data: np.frombuffer(content, np.uint8, count, start)})
+            table.__dict__.update({data: np.frombuffer(content, np.uint8, count, start)})
             stores_outside = True
-        vars(table).update({offset: 0, size: 0})
+        table.__dict__.update({offset: 0, size: 0})
     return Container(schema, model, stores_outside, _attachments(content))
 
 
@@ -157,7 +157,7 @@ def _pack_outside(schema: Schema, model: Table, file: io.BytesIO) -> None:
     for table, data, offset, size in _payloads(model):
         payload = getattr(table, data)
         if payload is not None and len(payload) and id(table) not in inside:
-            vars(table).update({data: None, offset: 1, size: len(payload)})
+            table.__dict__.update({data: None, offset: 1, size: len(payload)})
             moved.append((table, offset, payload))
     file.write(_flatbuffer(schema, model))
     for table, offset, payload in moved:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _run_here(
     results = []
     for sample in samples:
         # Each sample starts from the variables' initial values.
-        interpreter = Interpreter(model_content=content)
+        interpreter: Any = Interpreter(model_content=content)  # type: ignore[no-untyped-call]
         arrays = [np.array(array, order="C") for array in sample]
         if signature is not None:
             key, inputs, outputs = signature

@@ -1,8 +1,5 @@
 """What keeps a whole file or an entry point from being rewritten."""
 
-from collections import Counter
-
-from foldry.foreign.tflite.compaction import reachable
 from foldry.foreign.tflite.schema import Table, listed, text
 from foldry.foreign.tflite.subgraphs import Subgraph
 
@@ -20,8 +17,6 @@ def obstacle(model: Table, graphs: list[Subgraph], number: int) -> str | None:
             op.builtinOptions2Type and not op.builtinOptions2
         ):
             return "an operator has options that are newer than the installed schema"
-    if any(_has_effects(graphs[n]) for n in reachable(model, [number])):
-        return "its operators share a state, so their order matters"
     graph = graphs[number]
     results = [*graph.inputs, *(t for source in graph.operators for t in source.outputs)]
     if len(set(results)) < len(results):
@@ -32,14 +27,3 @@ def obstacle(model: Table, graphs: list[Subgraph], number: int) -> str | None:
     if any(tensor.array is None for tensor in {*graph.outputs} - {*results}):
         return "nothing computes one of its outputs"
     return None
-
-
-def _has_effects(graph: Subgraph) -> bool:
-    readers = Counter([*graph.outputs, *(t for op in graph.operators for t in op.inputs if t)])
-    return any(
-        tensor.type_name == "RESOURCE" or (tensor.table.isVariable and count > 1)
-        for tensor, count in readers.items()
-    ) or any(
-        not op.outputs or (op.kind.startswith("CUSTOM") and readers.keys().isdisjoint(op.outputs))
-        for op in graph.operators
-    )

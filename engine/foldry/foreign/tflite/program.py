@@ -9,6 +9,7 @@ from typing import Self
 
 import onnx_ir as ir
 
+from foldry import rules
 from foldry.extras import require_extra
 from foldry.foreign.program import CannotRunError, Program
 from foldry.foreign.tflite import litert
@@ -26,6 +27,11 @@ from foldry_schemas.errors import FoldryError
 from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
 
+_ROUNDING = (
+    "Quantized operators are computed in float32 and then rounded, which differs a little from "
+    "LiteRT's integer arithmetic; --atol says how much you accept."
+)
+
 
 class TfliteProgram(Program):
     def __init__(self, content: bytes, options: Options) -> None:
@@ -38,6 +44,7 @@ class TfliteProgram(Program):
             message = f"{error}, which the model uses. Ask for {self.format} or onnx instead."
             raise FoldryError("cannot-comply", message) from None
         self._graphs = subgraphs(self._file)
+        self.shortens_in_writing = any(r.name.startswith("fuse.") for r in rules.select(options))
         self._numbers: dict[str, int] = {}
         self.functions, self.notes, self.near_misses = {}, [], {}
         for number in entry_points(self._file.model):
@@ -60,6 +67,8 @@ class TfliteProgram(Program):
         if options.to not in GRAPH_FORMATS:
             loops, reasons = removable_loops(self._graphs, graph, options, self.objection)
             self.near_misses |= reasons
+        elif any(tensor.scales for source in graph.operators for tensor in source.tensors):
+            self.notes.append(_ROUNDING)
         self.functions[name] = FunctionReader(self._graphs, loops).model(name, graph)
 
     def _signature(self, number: int) -> Table | None:

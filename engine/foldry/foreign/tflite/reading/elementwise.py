@@ -1,7 +1,6 @@
 """Operators on single elements, and reductions."""
 
-from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import onnx_ir as ir
@@ -9,36 +8,38 @@ import onnx_ir as ir
 from foldry.foreign.tflite.reading.operands import Operands, reads, understood
 from foldry.foreign.tflite.vocabulary import BROADCASTING, CLAMPS, REDUCTIONS, UNARY
 
-
-def _squared(x: Operands, value: ir.Value) -> ir.Value:
-    return x.op("Mul", value, value)
-
-
-def _gelu(x: Operands, value: ir.Value) -> ir.Value:
-    return x.op("Gelu", value, approximate="tanh" if x.option("approximate") else "none")
+_FORMULAS = (
+    "ADD_N", "CAST", "GELU", "LEAKY_RELU", "NOT_EQUAL", "RSQRT", "SQUARE", "SQUARED_DIFFERENCE",
+)  # fmt: skip
 
 
-_FORMULAS: dict[str, Callable[..., ir.Value]] = {
-    "ADD_N": lambda x, *terms: reduce(lambda a, b: x.op("Add", a, b), terms),
-    "CAST": lambda x, a: x.op("Cast", a, to=x.dtype),
-    "GELU": _gelu,
-    "LEAKY_RELU": lambda x, a: x.op("LeakyRelu", a, alpha=float(x.option("alpha"))),
-    "NOT_EQUAL": lambda x, a, b: x.op("Not", x.op("Equal", a, b)),
-    "RSQRT": lambda x, a: x.op("Reciprocal", x.op("Sqrt", a)),
-    "SQUARE": _squared,
-    "SQUARED_DIFFERENCE": lambda x, a, b: _squared(x, x.op("Sub", a, b)),
-}
+def _formula(x: Operands, given: list[ir.Value]) -> ir.Value:
+    match x.source.kind:
+        case "ADD_N":
+            return reduce(partial(x.op, "Add"), given)
+        case "CAST":
+            return x.op("Cast", *given, to=x.dtype)
+        case "GELU":
+            return x.op("Gelu", *given, approximate="tanh" if x.option("approximate") else "none")
+        case "LEAKY_RELU":
+            return x.op("LeakyRelu", *given, alpha=float(x.option("alpha")))
+        case "NOT_EQUAL":
+            return x.op("Not", x.op("Equal", *given))
+        case "RSQRT":
+            return x.op("Reciprocal", x.op("Sqrt", *given))
+    base = given[0] if x.source.kind == "SQUARE" else x.op("Sub", *given)
+    return x.op("Mul", base, base)
 
 
 @reads(*UNARY, *BROADCASTING, *CLAMPS, *_FORMULAS)
 def elementwise(x: Operands) -> ir.Value:
     kind, positions = x.source.kind, range(len(x.source.inputs))
-    as_image = x.follows_a_layer() and all(x.rank(n) <= 4 for n in positions)
+    as_image = x.adjoins_a_layer() and all(x.rank(n) <= 4 for n in positions)
     given = [x.image(n) if as_image and x.rank(n) else x[n] for n in positions]
     if kind in CLAMPS:
         result = x.clamped(given[0], kind)
     elif kind in _FORMULAS:
-        result = _FORMULAS[kind](x, *given)
+        result = _formula(x, given)
     else:
         result = x.activated(x.op((UNARY | BROADCASTING)[kind], *given))
     return x.channels_last(result) if as_image else result
@@ -46,6 +47,8 @@ def elementwise(x: Operands) -> ir.Value:
 
 @reads("QUANTIZE", "DEQUANTIZE", sealed=True)
 def requantize(x: Operands) -> ir.Value:
+    if not x.wired:
+        return x.t.constant(x.array(0).astype(x.dtype.numpy()))
     return x.op("Cast", x[0], to=x.dtype)
 
 
@@ -121,3 +124,9 @@ def l2_normalization(x: Operands) -> ir.Value:
     value = x[0]
     length = x.op("Max", x.op("ReduceL2", value, [-1]), x.number(1e-6))
     return x.activated(x.op("Div", value, length))
+
+
+@reads("TOPK_V2", sealed=True)
+def largest(x: Operands) -> list[ir.Value]:
+    values, positions = x.t.multi_op("TopK", 2, x[0], x.op("Reshape", x.indices(1), [1]))
+    return [values, x.op("Cast", positions, to=x.source.outputs[1].dtype)]

@@ -5,6 +5,7 @@ from functools import partial
 
 import onnx_ir as ir
 
+from foldry.foreign.tflite.effects import with_effects
 from foldry.foreign.tflite.reading.operands import READERS, Operands, UnknownError, understood
 from foldry.foreign.tflite.subgraphs import Operator, Subgraph, Tensor, has_quantization
 from foldry.foreign.translation import Translation
@@ -24,17 +25,34 @@ def is_plain(source: Operator) -> bool:
     )
 
 
+def _layer_inputs(graph: Subgraph) -> set[Tensor | None]:
+    """The images that windows slide over, also before any padding."""
+    found: set[Tensor | None] = set()
+    for source in reversed(graph.operators):
+        pads = source.kind.startswith("PAD") and found.intersection(source.outputs)
+        if pads or source.kind.endswith("_2D"):
+            found.update(source.inputs[:1])
+    return found
+
+
 class FunctionReader:
     def __init__(self, graphs: list[Subgraph], open_loops: Collection[Operator] | None) -> None:
         """Rules see into `open_loops`. With None, nothing will be written back or is sealed."""
         self._graphs, self._open_loops, self._t = graphs, open_loops, Translation()
         self._depth = 0
+        self._effects = with_effects(graphs)
+        self._history: list[ir.Value] = []
+        """A token that each operator with effects hands to the next, to keep them in order."""
+        self._images = {tensor for graph in graphs for tensor in _layer_inputs(graph)}
         self._visits_left = _MOST_VISITS * sum(len(graph.operators) for graph in graphs)
 
     def model(self, name: str, graph: Subgraph) -> ir.Model:
         inputs = [self._declared(tensor, tensor.name) for tensor in graph.inputs]
         names = [self._t.name(tensor.name) for tensor in graph.outputs]
-        model = self._t.model(name, inputs, self._results(graph, inputs))
+        outputs = self._results(graph, inputs)
+        if self._history:
+            self._t.opaque(None, "state", self._history, [])
+        model = self._t.model(name, inputs, outputs)
         for value, own, tensor in zip(model.graph.outputs, names, graph.outputs, strict=True):
             value.name, value.shape = own, ir.Shape(tensor.dims)
         return model
@@ -59,6 +77,11 @@ class FunctionReader:
 
     def _outermost(self, source: Operator, given: list[ir.Value]) -> list[ir.Value]:
         t = self._t
+        if source in self._effects:
+            results, token = self._unknown_results(source), t.value("", ir.DataType.BOOL, [])
+            t.opaque(source, source.kind, [*given, *self._history], [*results, token])
+            self._history = [token]
+            return results
         try:
             if self._is_open(source):
                 with t.of(source, given) as results:
@@ -67,8 +90,14 @@ class FunctionReader:
             results = [self._declared(tensor, tensor.name) for tensor in source.outputs]
             t.sealed(source, given, results, lambda *formal: self._inline(source, formal))
         except _UNTRANSLATABLE:
-            results = [self._declared(tensor, tensor.name) for tensor in source.outputs]
-            t.opaque(source, source.kind, given, results)
+            t.opaque(source, source.kind, given, results := self._unknown_results(source))
+        return results
+
+    def _unknown_results(self, source: Operator) -> list[ir.Value]:
+        results = [self._declared(tensor, tensor.name) for tensor in source.outputs]
+        for value, tensor in zip(results, source.outputs, strict=True):
+            if not tensor.dims and not tensor.table.hasRank:
+                value.shape = None
         return results
 
     def _is_open(self, source: Operator) -> bool:
@@ -77,11 +106,13 @@ class FunctionReader:
         # Weights that are decoded as the model runs stay as small as they are.
         decoded = source.kind in _WEIGHTED and {1, 2} & {*source.wired}
         reader = READERS.get(source.kind)
-        return bool(reader and not reader.sealed and is_plain(source) and not decoded)
+        sealed = not reader or reader.sealed or decoded or source.option("batchDims")
+        return not sealed and is_plain(source)
 
     def _inline(self, source: Operator, given: Sequence[ir.Value]) -> list[ir.Value]:
         understood(source.outputs and all(tensor.dtype for tensor in source.tensors))
-        x = Operands(self._t, source, dict(zip(source.wired, given, strict=True)))
+        wired = dict(zip(source.wired, given, strict=True))
+        x = Operands(self._t, source, wired, feeds_a_layer=source.outputs[0] in self._images)
         if source.kind in ("WHILE", "IF"):
             raw = [x.wired.get(n) or self._stored(x.tensor(n)) for n in range(len(source.inputs))]
             results = (self._loop if source.kind == "WHILE" else self._branch)(source, raw)

@@ -134,3 +134,33 @@ def instance_norm(x: Operands) -> ir.Value:
     )
     result = x.op("InstanceNormalization", x.image(), scale, shift, epsilon=x.option("epsilon"))
     return x.channels_last(x.activated(result))
+
+
+@reads("LOCAL_RESPONSE_NORMALIZATION", sealed=True)
+def local_response(x: Operands) -> ir.Value:
+    size = 2 * x.option("radius") + 1
+    shape = {name: float(x.option(name)) for name in ("beta", "bias")}
+    alpha = float(x.option("alpha") * size)
+    return x.channels_last(x.op("LRN", x.image(), size=size, alpha=alpha, **shape))
+
+
+@reads("SPACE_TO_BATCH_ND", sealed=True)
+def space_to_batch(x: Operands) -> ir.Value:
+    block, border, (*space, depth) = x.integers(1), x.array(2).tolist(), _fixed(x.dims()[1:])
+    count, value = len(block), x.op("Pad", x[0], np.pad(border, ((1, 1), (0, 0))).T.ravel())
+    tiles = [(n + sum(added)) // size for n, added, size in zip(space, border, block, strict=True)]
+    split = [n for pair in zip(tiles, block, strict=True) for n in pair]
+    perm = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]
+    value = x.op("Transpose", x.op("Reshape", value, [-1, *split, depth]), perm=perm)
+    return x.op("Reshape", value, [-1, *tiles, depth])
+
+
+@reads("BATCH_TO_SPACE_ND", sealed=True)
+def batch_to_space(x: Operands) -> ir.Value:
+    block, border, (*tiles, depth) = x.integers(1), x.array(2).tolist(), _fixed(x.dims()[1:])
+    count, space = len(block), [n * size for n, size in zip(tiles, block, strict=True)]
+    perm = [count, *(n for axis in range(count) for n in (count + 1 + axis, axis)), 2 * count + 1]
+    value = x.op("Transpose", x.op("Reshape", x[0], [*block, -1, *tiles, depth]), perm=perm)
+    value = x.op("Reshape", value, [-1, *space, depth])
+    ends = [n - after for n, (_, after) in zip(space, border, strict=True)]
+    return x.op("Slice", value, [before for before, _ in border], ends, [*range(1, count + 1)])

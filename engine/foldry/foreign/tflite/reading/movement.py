@@ -137,7 +137,9 @@ def reverse(x: Operands) -> ir.Value:
 
 @reads("GATHER")
 def gather(x: Operands) -> ir.Value:
-    understood(not x.option("batchDims"))
+    if shared := x.option("batchDims"):
+        understood(x.option("axis") % x.rank() == shared)
+        return x.op("GatherND", x[0], x.op("Unsqueeze", x.indices(1), [-1]), batch_dims=shared)
     return x.op("Gather", x[0], x[1], axis=x.option("axis"))
 
 
@@ -162,7 +164,7 @@ def update_row(x: Operands) -> ir.Value:
 @reads("PAD", "PADV2")
 def pad(x: Operands) -> ir.Value:
     fill = [x.array(2).reshape(())] if x.has(2) else []
-    if x.follows_a_layer():
+    if x.adjoins_a_layer():
         amounts = x.array(1)[list(CHANNELS_FIRST)].T.ravel().tolist()
         return x.channels_last(x.op("Pad", x.image(), amounts, *fill))
     return x.op("Pad", x[0], x.array(1).T.ravel().tolist(), *fill)

@@ -29,8 +29,10 @@ def understood(condition: object) -> None:
 class Operands:
     """Quantized tensors are presented as the real numbers that they stand for."""
 
-    def __init__(self, t: Translation, source: Operator, wired: Mapping[int, ir.Value]) -> None:
-        self.t, self.source, self.wired = t, source, wired
+    def __init__(
+        self, t: Translation, source: Operator, wired: Mapping[int, ir.Value], feeds_a_layer: bool
+    ) -> None:
+        self.t, self.source, self.wired, self._feeds_a_layer = t, source, wired, feeds_a_layer
         self.op, self.option = t.op, source.option
 
     def has(self, position: int) -> bool:
@@ -91,14 +93,16 @@ class Operands:
     def channels_last(self, image: ir.Value) -> ir.Value:
         return self.op("Transpose", image, perm=list(CHANNELS_LAST))
 
-    def follows_a_layer(self) -> bool:
+    def adjoins_a_layer(self) -> bool:
         """Whether to compute with channels first, so that rules see layer and operator together."""
         makers = [value.producer() for value in self.wired.values()]
-        return all(self.rank(position) == 4 for position in self.wired) and any(
+        follows = any(
             node.op_type == "Transpose" and (*node.attributes["perm"].value,) == CHANNELS_LAST
             for node in makers
             if node is not None and not node.domain
         )
+        is_image = {self.rank(position) for position in self.wired} == {4}
+        return is_image and (follows or self._feeds_a_layer)
 
     @property
     def dtype(self) -> ir.DataType:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from foldry.algebra import Int
 from foldry.foreign.program import UnwritableError
-from foldry.foreign.tflite.schema import Schema, Table
+from foldry.foreign.tflite.schema import Schema, Table, listed
 from foldry.foreign.tflite.subgraphs import TYPE_NAMES
 from foldry.graph.facts import Shape
 from foldry.weights import Array
@@ -30,6 +30,7 @@ class Step:
     """The operator, whose `inputs` and `outputs` are lists."""
     version: int | None = None
     """None for an operator of the original, which has its code."""
+    has_effects: bool = False
 
 
 @dataclass
@@ -89,8 +90,8 @@ class Draft:
         self.steps.append(Step(kind, table, version))
         return outputs[0]
 
-    def keep(self, kind: str, original: Table, inputs: list[int], outputs: list[int]) -> None:
+    def keep(self, kind: str, original: Table, inputs: list[int], has_effects: bool) -> None:
         table = copy(original)
-        table.inputs, table.outputs = inputs, outputs
+        table.inputs, table.outputs = inputs, listed(original.outputs)
         table.builtinOptions = copy(table.builtinOptions)
-        self.steps.append(Step(kind, table))
+        self.steps.append(Step(kind, table, has_effects=has_effects))

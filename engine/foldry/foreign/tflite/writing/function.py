@@ -49,10 +49,10 @@ def write_function(schema: Schema, file: Table, number: int, old: Subgraph, new:
     for value, tensor in zip(new.inputs, old.inputs, strict=True):
         w.place(value, tensor.number)
     for step in steps(new):
-        if isinstance(step, Untouched):
-            _keep(step, w)
-        else:
+        if not isinstance(step, Untouched):
             _write_node(step, w)
+        elif isinstance(step.source, Operator):
+            _keep(step.source, step, w)
     outputs = _outputs(w, old, new)
     graph.tensors, graph.outputs = draft.tensors, [outputs[t.number] for t in old.outputs]
     for signature in listed(file.signatureDefs):
@@ -71,18 +71,18 @@ def write_function(schema: Schema, file: Table, number: int, old: Subgraph, new:
             file.buffers.append(schema.make("Buffer", data=data))
 
 
-def _keep(step: Untouched, w: Layouts) -> None:
-    source = step.source
-    assert isinstance(source, Operator)
+def _keep(source: Operator, step: Untouched, w: Layouts) -> None:
+    """An operator with effects has tokens behind its own operands and results."""
     inputs = listed(source.table.inputs)
-    for position, value in zip(source.wired, step.inputs, strict=True):
+    for position, value in zip(source.wired, step.inputs, strict=False):
         writable(value is not None, f"an operand of {source.kind} is lost")
         assert value is not None
         inputs[position] = w.tensor(value)
     if source.kind == "ADD":  # It may be a bias.
-        w.draft.arrays |= {t.number: t.array for t in source.tensors if t.array is not None}
-    w.draft.keep(source.kind, source.table, inputs, listed(source.table.outputs))
-    for value, tensor in zip(step.outputs, source.outputs, strict=True):
+        stored = [t for n, t in enumerate(source.inputs) if t and n not in source.wired]
+        w.draft.arrays |= {t.number: t.array for t in stored if t.array is not None}
+    w.draft.keep(source.kind, source.table, inputs, len(step.outputs) > len(source.outputs))
+    for value, tensor in zip(step.outputs, source.outputs, strict=False):
         w.place(value, tensor.number)
 
 

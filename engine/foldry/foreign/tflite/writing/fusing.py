@@ -13,10 +13,10 @@ _ACTIVATING = frozenset({
 
 
 def needed(steps: list[Step], outputs: list[int]) -> list[Step]:
-    """The steps that the outputs depend on."""
+    """The steps that have effects, or that those or the outputs depend on."""
     read, kept = set(outputs), []
     for step in reversed(steps):
-        if read.intersection(step.table.outputs):
+        if step.has_effects or read.intersection(step.table.outputs):
             read.update(step.table.inputs)
             kept.append(step)
     return kept[::-1]
@@ -38,6 +38,8 @@ def fused(draft: Draft, steps: list[Step], outputs: list[int]) -> list[Step]:
 def _absorbs(draft: Draft, host: Step, step: Step) -> bool:
     """Make the host do the step's work too, if it can."""
     options, made = host.table.builtinOptions, host.table.outputs[0]
+    if step.has_effects or host.has_effects:
+        return False
     if host.kind not in _ACTIVATING or options is None or options.fusedActivationFunction:
         return False
     involved = [draft.tensors[n] for n in (made, *step.table.outputs)]
