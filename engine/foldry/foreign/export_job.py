@@ -65,7 +65,9 @@ class ForeignExportJob(Job):
         finally:
             checker.close()
         if verdict.complaint:
-            raise _cannot(name, f"The translation differs. {verdict.complaint}")
+            raise _cannot(
+                name, " ".join(["The translation differs.", verdict.complaint, *program.notes])
+            )
         return verdict
 
 

@@ -53,8 +53,10 @@ class ForeignJob(Job):
         for name in program.functions:
             self._improve(program, name, samples[name])
         content, written = self._settle(program)
-        for improved in self._improved.values():
+        for name, improved in self._improved.items():
             self._log.applied += improved.log.applied
+            if not (improved.log.applied or improved.is_altered):
+                self._notes.append(f"No rule applied to {name!r}, but writing merged operators.")
         check = UNCHECKED if self._options.no_verify else combined(self._checks, self._verdicts)
         timing = None if self._options.no_benchmark else self._time(program, written, samples)
         report = self._report(
@@ -99,7 +101,7 @@ class ForeignJob(Job):
             return
         self._log.near_misses |= improved.log.near_misses
         self._log.faults |= improved.log.faults
-        if improved.log.applied or improved.is_altered:
+        if improved.log.applied or improved.is_altered or program.shortens_in_writing:
             self._improved[name] = improved
 
     def _settle(self, program: Program) -> tuple[bytes, Program]:
@@ -161,6 +163,7 @@ class ForeignJob(Job):
             raise FoldryError("cannot-comply", f"--mode cannot be applied to {name!r}. {reason}")
         sites = {Site(site.rule, name) for site in improved.log.applied}
         self._log.faults |= dict.fromkeys(sorted(sites), reason)
+        self._notes += [] if sites else [f"{name!r} is left as it is. {reason}"]
 
     def _time(
         self, program: Program, written: Program, samples: Mapping[str, Sequence[Feeds]]

@@ -30,6 +30,8 @@ class Program(ABC):
     notes: list[str]
     near_misses: dict[Site, str]
     """Rewrites that the reader already knows to be impossible, with the reasons."""
+    shortens_in_writing = False
+    """Whether writing a function may merge operators, even if no rule has changed it."""
 
     @classmethod
     @abstractmethod
