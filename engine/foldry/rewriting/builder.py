@@ -12,7 +12,7 @@ from foldry.graph.operators import Signature, signature
 from foldry.graph.parameters import Cut
 from foldry.rewriting import sizes
 from foldry.rewriting.match import require
-from foldry.rewriting.rule import NearMiss, Phase, Undecided
+from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Undecided
 from foldry.rewriting.workspace import Workspace
 from foldry.shapes.registry import Dims, Inferred
 from foldry.weights import Array
@@ -67,7 +67,8 @@ class Builder:
         typed = [o for o in operands[op_type == "Where" :] if isinstance(o, ir.Value)]
         dtype = facts(typed[0]).dtype if typed else None
         if objection := self.workspace.target.objection(domain, op_type, dtype):
-            raise NearMiss(objection)
+            # The way out that it names is an option of ONNX alone.
+            raise NearMiss(objection) if self.workspace.format_objection is None else NoMatch
         # Decomposition goes through operators that it then decomposes further.
         allowed = self.workspace.target.allows(name) or self._phase == Phase.LOWER
         require(allowed, f"{name} is not among the allowed operators")
@@ -193,7 +194,8 @@ class Builder:
         node.name = self.workspace.fresh_name()
         self.nodes.append(node)
         self.workspace.inference.infer(node)
-        if objection := self.workspace.format_objection(node):
+        objects = self.workspace.format_objection
+        if objects and (objection := objects(node)):
             raise NearMiss(objection)
         return node
 

@@ -19,7 +19,7 @@ class Workspace:
         objection: Objection | None = None,
     ) -> None:
         self.model = model
-        self.format_objection: Objection = objection or (lambda _: None)
+        self.format_objection = objection
         for function in model.functions.values():
             for domain, version in function.opset_imports.items():
                 model.opset_imports.setdefault(domain, version)
