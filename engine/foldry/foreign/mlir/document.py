@@ -86,7 +86,7 @@ def descendants(op: Op) -> Iterator[Op]:
 
 def functions(module: Op, prefix: str = "") -> dict[str, Op]:
     """Those of a nested module are called `module::function`."""
-    found = {}
+    found: dict[str, Op] = {}
     for number, op in enumerate(children(module)):
         symbol = op.attributes["sym_name"].value if "sym_name" in op.attributes else number
         if op.name == "builtin.module":

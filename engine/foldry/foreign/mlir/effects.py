@@ -2,8 +2,8 @@
 
 import re
 
-from foldry.foreign.mlir.document import Op, name_of
-from foldry.foreign.mlir.tensors import tensor_of
+from foldry.foreign.mlir.document import Op, maker, name_of
+from foldry.foreign.mlir.tensors import TORCH_CODES, tensor_of
 
 SYMBOL, BINDING = "torch.symbolic_int", "torch.bind_symbolic_shape"
 ASSERTION = re.compile(r"runtime\.assert|aten\.(_assert_|sym_constrain_range)")
@@ -11,6 +11,7 @@ DRAWS = re.compile(
     r"aten\.\w*(rand|dropout|bernoulli|normal\b|normal_functional|uniform|multinomial|poisson"
     r"|exponential|geometric|cauchy|rrelu|gamma_sample|standard_gamma|dirichlet|binomial)"
 )
+_ELEMENT_TYPE_ALONE = ["torch.constant.none", "torch.constant.none", "torch.constant.int"]
 _PURE_FAMILIES = re.compile(
     r"(aten|prims|constant)\.|vtensor\.literal|tensor_static_info_cast|derefine"
     r"|prim\.((List|Tuple)(Construct|Unpack)|TupleIndex|NumToTensor|dtype|device)"
@@ -31,6 +32,17 @@ def is_pure(op: Op) -> bool:
         return False
     others = [str(v.type) for v in (*op.operands, *op.results) if tensor_of(v) is None]
     return all(_IMMUTABLE.fullmatch(t) and not re.search(r"\btensor\b", t) for t in others)
+
+
+def always_holds(op: Op) -> bool:
+    """Whether it asserts no more than the element type that its operand is declared to have."""
+    if name_of(op) != "aten._assert_tensor_metadata":
+        return False
+    tensor, (size, stride, code) = tensor_of(op.operands[0]), map(maker, list(op.operands)[1:4])
+    kinds = [each and each.name for each in (size, stride, code)]
+    if not (tensor and tensor.dtype and code) or kinds != _ELEMENT_TYPE_ALONE:
+        return False
+    return bool(TORCH_CODES.get(tensor.dtype) == code.attributes["value"].value)
 
 
 def is_detail(op: Op) -> bool:

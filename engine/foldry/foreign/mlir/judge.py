@@ -9,7 +9,15 @@ import numpy as np
 from torch_mlir import ir as mlir
 
 from foldry.foreign.mlir import effects, running
-from foldry.foreign.mlir.document import Op, blocks, bytecode, children, descendants, name_of
+from foldry.foreign.mlir.document import (
+    Op,
+    blocks,
+    bytecode,
+    children,
+    descendants,
+    is_used,
+    name_of,
+)
 from foldry.foreign.mlir.tensors import LITERAL, tensor_of
 from foldry.foreign.program import CannotRunError
 from foldry.isolation import IsolatedError, isolated
@@ -99,9 +107,7 @@ def _run(function: Op, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
     returned = filter(None, map(tensor_of, children(function)[-1].operands))
     results = [(np.dtype(t.dtype.numpy()), len(t.dims or ())) for t in returned if t.dtype]
     try:
-        answer = isolated(
-            partial(running.run, _alone(function), samples, results), _SECONDS_FOR_ONE
-        )
+        answer = isolated(partial(running.run, alone(function), samples, results), _SECONDS_FOR_ONE)
     except IsolatedError as error:
         raise CannotRunError(str(error)) from None
     if isinstance(answer, str):
@@ -109,7 +115,7 @@ def _run(function: Op, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
     return answer
 
 
-def _alone(function: Op) -> bytes:
+def alone(function: Op) -> bytes:
     """A module of the function, as its entry, and of what that calls."""
     siblings = {
         op.attributes["sym_name"].value: op
@@ -128,4 +134,8 @@ def _alone(function: Op) -> bytes:
         entry.attributes["sym_visibility"] = mlir.StringAttr.get("public")
         for op in others:
             op.attributes["sym_visibility"] = mlir.StringAttr.get("private")
+    # What it says about symbolic shapes does not compile.
+    for op in reversed([*descendants(module.operation)]):
+        if op.name in (effects.BINDING, effects.SYMBOL) and not any(map(is_used, op.results)):
+            op.erase()
     return bytecode(module.operation)

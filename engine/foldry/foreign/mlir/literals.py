@@ -143,7 +143,9 @@ def _wanted(function: Op) -> list[Op]:
             constants[op] = is_splat(op)
         elif name_of(op) in _FOLDABLE and len(op.results) == 1 and effects.is_pure(op):
             makers = [maker(value) for value in op.operands if tensor_of(value)]
-            if tensor_of(op.result) and all(each in constants for each in makers):
+            lists = filter(None, (maker(v) for v in op.operands if "list<" in str(v.type)))
+            is_constant = tensor_of(op.result) and all(each in constants for each in makers)
+            if is_constant and all(map(effects.is_detail, lists)):
                 constants[op] = all(constants[each] for each in makers)
     wanted: set[Op] = set()
     for op, is_one in reversed(constants.items()):

@@ -93,7 +93,7 @@ def contents(literal: Op) -> Array:
     if declared.dtype == _T.BFLOAT16:
         flat = _bfloats(str(stored))
         return np.broadcast_to(flat[0], dims) if stored.is_splat else flat.reshape(dims)
-    view = np.asarray(memoryview(stored))  # type: ignore[arg-type]
+    view = np.asarray(memoryview(stored))
     if stored.is_splat:
         return np.broadcast_to(np.array(view[(0,) * view.ndim]).view(element), dims)
     return view.view(element).copy()

@@ -21,6 +21,9 @@ from foldry.graph.facts import MOST_ELEMENTS, NotKnown
 from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
 
+_KEPT_WHOLE = ("aten.scaled_dot_product_attention", "aten.group_norm", "aten.rms_norm")
+"""Rules would take these apart, and torch's backends do better with the whole."""
+
 
 class Source(NamedTuple):
     op: Op
@@ -86,7 +89,7 @@ class Function:
         return self._values[value]
 
     def _inputs(self, op: Op) -> list[Value]:
-        return list({v: None for read in read_by(op) for v in self._details.get(read, [read])})
+        return [value for read in read_by(op) for value in self._details.get(read, [read])]
 
     def _read(self, op: Op) -> None:
         if op.name == LITERAL and self._literal(op):
@@ -96,16 +99,17 @@ class Function:
                 self.bindings[str(bound.name)] = op
             return
         name, source = name_of(op), Source(op, self._inputs(op))
-        if effects.ASSERTION.match(name) and self._options.to in GRAPH_FORMATS:
+        is_export = self._options.to in GRAPH_FORMATS
+        if effects.ASSERTION.match(name) and (is_export or effects.always_holds(op)):
             return
         on_tensors = all(tensor_of(value) for value in source.inputs)
         if op.name == effects.SYMBOL or (on_tensors and effects.is_detail(op)):
-            self._details |= dict.fromkeys(op.results, source.inputs)
+            self._details |= {value: [*dict.fromkeys(source.inputs)] for value in op.results}
             return
         is_plain = on_tensors and all(tensor_of(value) for value in op.results)
         if is_plain and len(op.results):
             with suppress(*UNREADABLE):
-                self._translate(source)
+                (self._seal if name in _KEPT_WHOLE else self._translate)(source)
                 return
         self._keep(source, in_turn=not (is_plain and effects.is_pure(op)))
 
@@ -138,6 +142,15 @@ class Function:
             result.type = declared.type if is_typed else result.type or inputs[0].type
             result.shape = result.shape if declared.shape is None else declared.shape
             self._values[value] = result
+
+    def _seal(self, source: Source) -> None:
+        def build(*formal: ir.Value) -> list[ir.Value]:
+            given = dict(zip(source.inputs, formal, strict=True))
+            return translate(source.op, given.__getitem__, self._translation, None)
+
+        inputs, result = [*map(self._value, source.inputs)], self._declared(source.op.result)
+        self._translation.sealed(source, inputs, [result], build)
+        self._values[source.op.result] = result
 
     def _own(self, result: ir.Value, inputs: list[ir.Value]) -> ir.Value:
         if result.producer() is not None and result not in inputs:

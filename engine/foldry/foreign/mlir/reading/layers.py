@@ -58,14 +58,15 @@ def convolution(c: Call, x: ir.Value, weight: ir.Value, bias: Any, *settings: An
 
 
 @reads("conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding")
-def conv(c: Call, *operands: Any) -> ir.Value:
-    return convolution(c, *[*operands[:-1], False, None, operands[-1]])
+def conv(c: Call, x: ir.Value, weight: ir.Value, bias: Any, *settings: Any) -> ir.Value:
+    *window, groups = settings
+    return convolution(c, x, weight, bias, *window, False, None, groups)
 
 
 @reads("conv_transpose1d conv_transpose2d.input conv_transpose3d.input")
-def conv_transpose(c: Call, *operands: Any) -> ir.Value:
-    *leading, extra, groups, dilation = operands
-    return convolution(c, *[*leading, dilation, True, extra, groups])
+def conv_transpose(c: Call, x: ir.Value, weight: ir.Value, bias: Any, *settings: Any) -> ir.Value:
+    stride, padding, extra, groups, dilation = settings
+    return convolution(c, x, weight, bias, stride, padding, dilation, True, extra, groups)
 
 
 def _window(c: Call, x: ir.Value, kernel: Any, stride: Any, pads: Any, ceil: bool) -> Any:
@@ -98,7 +99,7 @@ def adaptive_pool(c: Call, x: ir.Value, sizes: list[int]) -> ir.Value:
     known(f"pool{rank_of(x) - 2}d" in c.stem)
     if set(sizes) == {1}:
         return c.op("GlobalAveragePool", x)
-    parts = [divmod(*pair) for pair in zip(static(dims_of(x)[2:]), sizes, strict=True)]
+    parts = [divmod(dim, size) for dim, size in zip(static(dims_of(x)[2:]), sizes, strict=True)]
     kernel, left_over = zip(*parts, strict=True)
     known(not any(left_over))
     return c.op("AveragePool", x, kernel_shape=[*kernel], strides=[*kernel])
@@ -144,8 +145,8 @@ def batch_norm(c: Call, x: ir.Value, *operands: Any) -> ir.Value:
 
 
 @reads("_native_batch_norm_legit_no_training")
-def inference_batch_norm(c: Call, *operands: Any) -> ir.Value:
-    return batch_norm(c, *[*operands[:5], False, *operands[5:]])
+def inference_batch_norm(c: Call, x: ir.Value, *operands: Any) -> ir.Value:
+    return batch_norm(c, x, *operands[:4], False, *operands[4:])
 
 
 @reads("layer_norm native_layer_norm")
@@ -179,7 +180,7 @@ def group_norm(c: Call, x: ir.Value, groups: int, *operands: Any) -> ir.Value:
 
 @reads("dropout")
 def dropout(c: Call, x: ir.Value, ratio: float, training: bool) -> ir.Value:
-    known(ratio < 1 and (not training or c.mode == "inference"))
+    known(ratio < 1)
     return c.op("Dropout", x, np.float32(ratio), *[np.True_] * training)
 
 

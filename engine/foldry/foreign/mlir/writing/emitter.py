@@ -113,4 +113,4 @@ def _constant(given: Any) -> Value:
         float: ("float", mlir.FloatAttr.get_f64),
         str: ("str", mlir.StringAttr.get),
     }[type(given)]
-    return create(f"torch.constant.{kind}", [], f"!torch.{kind}", value=stored(given))  # type: ignore[operator]
+    return create(f"torch.constant.{kind}", [], f"!torch.{kind}", value=stored(given))

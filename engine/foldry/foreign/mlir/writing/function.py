@@ -24,6 +24,7 @@ from foldry.foreign.mlir.writing.layers import bias_after, linear
 from foldry.foreign.mlir.writing.sizes import computed_sizes
 from foldry.foreign.origins import Untouched, source_of, steps
 from foldry.foreign.program import UnwritableError
+from foldry.graph.facts import param
 from foldry.graph.usage import is_read
 from foldry.shapes import Inference
 
@@ -130,4 +131,6 @@ def _is_copy_of(step: Untouched | ir.Node, op: Op) -> bool:
 
 
 def objection(node: ir.Node) -> str | None:
+    if node.op_type == "Gelu" and param(node, "approximate") == "tanh":
+        return "torch-mlir compiles its gelu with tanh less exactly than the formula"
     return None if can_write(node) else f"the torch dialect has no operator for this {node.op_type}"
