@@ -6,7 +6,6 @@ unique. Everything else is compared by structure. Types are spelled as in NumPy.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -177,8 +176,6 @@ class Module:
     functions: tuple[Function, ...]
     name: str | None = None
     attributes: Attributes = field(default_factory=dict)
-    # Members in another language, such as Relax, as they were written.
-    others: tuple[ast.stmt, ...] = ()
 
 
 Node = Expr | Axis | Statement | Function

@@ -10,23 +10,31 @@ from foldry.formats.tvmscript.files import read_module
 from foldry.job import UNCHECKED, Job, OnProgress, Samples
 from foldry.loops import rules, samples, timing
 from foldry.loops.check import JUDGE, Checker, UncheckableError, difference, summary_of
-from foldry.loops.ir import Function
+from foldry.loops.ir import Function, Module
 from foldry.loops.summary import savings, summarize
 from foldry.result import FileResult, Result
 from foldry.sites import Log, Site, count_applied, count_refused
 from foldry_schemas.options import Options
 from foldry_schemas.plan import Place, Plan
-from foldry_schemas.report import Check
+from foldry_schemas.report import Check, Report
 
 _CHANGING = {rule.name for rule in rules.RULES if rule.changes_results}
 
 
 class LoopJob(Job):
-    def __init__(self, options: Options, scratch: Path, progress: OnProgress | None) -> None:
+    def __init__(
+        self,
+        options: Options,
+        scratch: Path,
+        progress: OnProgress | None,
+        *,
+        times_unchanged: bool = True,
+    ) -> None:
         super().__init__(options, scratch, progress)
         self._require_sensible("tvmscript", ("shape", "rtol", "atol", "plan"))
         self._rules = {r.name for r in rules.RULES if self._wants(r.name, default=r.default)}
         self._blocked = {Site(each.rule, each.at) for each in (options.plan or Plan()).left_out}
+        self._times_unchanged = times_unchanged
         self._log = Log()
         self._checkers: list[Checker] = []
         self._timed: dict[str, timing.Timed] = {}
@@ -38,6 +46,13 @@ class LoopJob(Job):
         module = read_module(Path(given))
         samples.require_fitting(self._options.shape, module.functions)
         feeds = samples.read_feeds(inputs, module.functions)
+        result, report = self.improve(module, feeds)
+        return FileResult(tvmscript.write(result).encode(), report)
+
+    def improve(
+        self, module: Module, feeds: Sequence[Sequence[samples.Feeds]]
+    ) -> tuple[Module, Report]:
+        """A function that is left as it is stays the same object."""
         result = replace(module, functions=tuple(map(self._optimize, module.functions, feeds)))
         if not (self._times or self._options.no_benchmark):
             self._notes.append(timing.INSTALL)
@@ -57,7 +72,7 @@ class LoopJob(Job):
             plan=Plan(left_out=[Place(rule=s.rule, at=s.at) for s in sorted(self._blocked)]),
             notes=self._notes,
         )
-        return FileResult(tvmscript.write(result).encode(), report)
+        return result, report
 
     def _optimize(self, original: Function, feeds: Sequence[samples.Feeds]) -> Function:
         while True:
@@ -75,13 +90,14 @@ class LoopJob(Job):
                 if complaint := checker.mismatch(function):
                     self._leave_out(*self._first_wrong(original, log.applied, feeds, complaint))
                     continue
-            if self._times and not self._holds_when_compiled(original, function, log, feeds):
+            times = self._times and (log.applied or self._times_unchanged)
+            if times and not self._holds_when_compiled(original, function, log, feeds):
                 continue
             self._checkers += [checker] if checker else []
             self._log.applied += log.applied
             self._log.near_misses |= log.near_misses
             self._log.faults |= log.faults
-            return function
+            return function if log.applied else original
 
     def _checker(
         self, original: Function, applied: Sequence[Site], feeds: Sequence[samples.Feeds]

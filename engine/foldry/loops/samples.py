@@ -26,11 +26,11 @@ TIMED_SIZES = (64,)
 
 def read_feeds(inputs: Samples, functions: Sequence[Function]) -> list[list[Feeds]]:
     """For each function, the samples that fit it. A sample must fit at least one."""
-    signatures = [(_signature(f), {buffer.name for buffer in written(f)}) for f in functions]
+    signatures = [(signature(f), {buffer.name for buffer in written(f)}) for f in functions]
     return [[*feeds] for feeds in samples_by_function(inputs, signatures)]
 
 
-def _signature(function: Function) -> list[ir.Value]:
+def signature(function: Function) -> list[ir.Value]:
     return [
         ir.val(p.name, ir.DataType.from_numpy(numpy_type(p.dtype)), dimensions(p))
         for p in function.parameters

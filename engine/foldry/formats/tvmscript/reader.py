@@ -12,6 +12,7 @@ from foldry.formats.tvmscript.syntax import (
     dotted,
     elements,
     is_inert,
+    names_bound,
     target_names,
 )
 from foldry.loops.ir import Attribute, Const, Function, Module, Var
@@ -21,12 +22,23 @@ def parse(text: str) -> Module:
     """Raises FoldryError, with the line and the column, for what is wrong or not supported."""
     script = Script(text)
     try:
-        module = _Reader(script.sizes).file(script.tree)
-        for other in module.others:
-            raise _foreign(other)
+        return _Reader(script.sizes).file(script.tree)
     except ScriptError as error:
         raise script.explain(error) from None
-    return module
+
+
+def read_alone(script: Script, node: ast.FunctionDef) -> Function:
+    """One function of a script that holds other things too. Raises `ScriptError`."""
+    reader = _Reader(script.sizes)
+    for statement in script.tree.body:
+        if statement.lineno >= node.lineno or isinstance(statement, ast.ClassDef):
+            break
+        try:
+            reader.preamble(statement)
+        except ScriptError:
+            for name in names_bound(statement):
+                reader.context.names.pop(name, None)
+    return function(reader.context, node)
 
 
 def _foreign(node: ast.stmt) -> ScriptError:
@@ -45,32 +57,36 @@ class _Reader:
         self.name: str | None = None
         self.functions: dict[str, Function] = {}
         self.attributes: dict[str, Attribute] = {}
-        self.others: list[ast.stmt] = []
 
     def file(self, tree: ast.Module) -> Module:
         for node in tree.body:
             match node:
-                case ast.Import() | ast.ImportFrom():
-                    imported = [a for a in node.names if a.name.split(".")[-1] in ("tir", "tirx")]
-                    self.context.dialects.update(a.asname for a in imported if a.asname)
-                case ast.Assign(targets, value):
-                    for target in targets:
-                        self._constants(target, value)
-                case ast.AnnAssign(target=ast.Name() as name, value=ast.expr() as value):
-                    self._constants(name, value)
                 case ast.ClassDef():
                     self._module(node)
                 case ast.FunctionDef() if self.name is None:
                     self._member(node)
-                case _ if not is_inert(node):
-                    raise ScriptError(
-                        node,
-                        "a script holds imports, constants, and either functions or one module. "
-                        "Nothing is executed, so remove this statement",
-                    )
-        if not self.functions and not self.others:
+                case _:
+                    self.preamble(node)
+        if not self.functions:
             raise ScriptError(tree, "the script has no @T.prim_func")
-        return Module(tuple(self.functions.values()), self.name, self.attributes, (*self.others,))
+        return Module(tuple(self.functions.values()), self.name, self.attributes)
+
+    def preamble(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Import() | ast.ImportFrom():
+                imported = [a for a in node.names if a.name.split(".")[-1] in ("tir", "tirx")]
+                self.context.dialects.update(a.asname for a in imported if a.asname)
+            case ast.Assign(targets, value):
+                for target in targets:
+                    self._constants(target, value)
+            case ast.AnnAssign(target=ast.Name() as name, value=ast.expr() as value):
+                self._constants(name, value)
+            case _ if not is_inert(node):
+                raise ScriptError(
+                    node,
+                    "a script holds imports, constants, and either functions or one module. "
+                    "Nothing is executed, so remove this statement",
+                )
 
     def _module(self, node: ast.ClassDef) -> None:
         if [dotted(d).split(".")[-1] for d in node.decorator_list] != ["ir_module"] or node.bases:
@@ -91,7 +107,7 @@ class _Reader:
                 found = declarations.attributes(self.context, arguments(call, "attrs")["attrs"])
                 self.attributes.update(found)
             case _ if not is_inert(node):
-                self.others.append(node)
+                raise _foreign(node)
 
     def _constants(self, target: ast.expr, value: ast.expr) -> None:
         values = [value] if isinstance(target, ast.Name) else elements(value)

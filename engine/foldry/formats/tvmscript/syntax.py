@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
+from collections.abc import Iterator
 
 from foldry_schemas.errors import ErrorCode, FoldryError
 
@@ -38,9 +39,9 @@ def too_deep(node: ast.AST, what: str, limit: int) -> ScriptError:
 class Script:
     """A file's syntax tree. `sizes` are the type parameters of its functions."""
 
-    def __init__(self, text: str) -> None:
-        if len(text) > MAX_CHARACTERS:
-            message = f"The script has more than {MAX_CHARACTERS:,} characters. Split it up."
+    def __init__(self, text: str, most_characters: int = MAX_CHARACTERS) -> None:
+        if len(text) > most_characters:
+            message = f"The script has more than {most_characters:,} characters. Split it up."
             raise FoldryError("limit-exceeded", message)
         text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         found = (name for _, names in _TYPE_PARAMETERS.findall(text) for name in names.split(","))
@@ -52,7 +53,8 @@ class Script:
             with warnings.catch_warnings(action="ignore"):
                 self.tree = ast.parse(plain)
         except SyntaxError as error:
-            place = self._place(error.lineno or 1, (error.offset or 1) - 1)
+            line = error.lineno or 1
+            place = f"Line {line}, column {self._margin(line) + (error.offset or 1)}"
             message = f"{place}: this is not valid Python ({error.msg})."
             raise FoldryError("invalid-model", message) from None
         except ValueError:
@@ -64,13 +66,17 @@ class Script:
             raise FoldryError("limit-exceeded", message) from None
 
     def explain(self, error: ScriptError) -> FoldryError:
-        # Python counts a node's column in bytes.
-        before = self._lines[error.line - 1][1].encode()[: error.offset].decode(errors="ignore")
-        return FoldryError(error.code, f"{self._place(error.line, len(before))}: {error}.")
+        column = self.column(error.line, error.offset)
+        return FoldryError(error.code, f"Line {error.line}, column {column + 1}: {error}.")
 
-    def _place(self, line: int, characters: int) -> str:
+    def column(self, line: int, offset: int) -> int:
+        """How many characters the file has before a node, whose offset Python counts in bytes."""
+        before = self._lines[line - 1][1].encode()[:offset].decode(errors="ignore")
+        return self._margin(line) + len(before)
+
+    def _margin(self, line: int) -> int:
         written, dedented = self._lines[min(line, len(self._lines)) - 1]
-        return f"Line {line}, column {characters + len(written) - len(dedented) + 1}"
+        return len(written) - len(dedented)
 
 
 def dotted(node: ast.expr) -> str:
@@ -114,6 +120,14 @@ def target_names(target: ast.expr, count: int) -> list[str]:
     if len(items) != count or not all(isinstance(item, ast.Name) for item in items):
         raise ScriptError(target, f"expected {count} plain name{'s' * (count != 1)} here")
     return [dotted(item) for item in items]
+
+
+def names_bound(statement: ast.stmt) -> Iterator[str]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
 
 
 def is_inert(statement: ast.stmt) -> bool:

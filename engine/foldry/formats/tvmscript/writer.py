@@ -16,6 +16,13 @@ def write(module: ir.Module) -> str:
     return "\n".join(writer.lines) + "\n"
 
 
+def function_lines(function: ir.Function) -> list[str]:
+    """One function, from its decorator on."""
+    writer = _Writer()
+    writer.function(function.name, function)
+    return writer.lines
+
+
 class _Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from foldry.graph.facts import dtype, facts, operand, operands, optional_operand, param, rank
-from foldry.graph.parameters import normalized_axes
+from foldry.graph.parameters import normalized_axes, permutation
 from foldry.graph.usage import is_read
-from foldry.rewriting import Builder, require, rule
+from foldry.rewriting import Builder, made_by, require, rule
 from foldry.rules.decompose.precision import cast, widened, working_type
 
 
@@ -21,29 +21,35 @@ class _Moments(NamedTuple):
 def batch_norm(node: ir.Node, g: Builder) -> list[ir.Value]:
     """BatchNormalization -> a product and a sum; in training, with the batch's statistics."""
     dimensions, given = _input_rank(node), operands(node)
+    order, is_spatial = list(range(dimensions)), param(node, "spatial", 1)
+    if is_spatial and dimensions > 1 and (moved_there := made_by(given[0], "Transpose")):
+        # Where the channels were before, so that the transposition meets the one that undoes it.
+        order, given[0] = permutation(moved_there), operand(moved_there, 0)
     x, scale, bias, mean, variance = (cast(g, value, working_type(*given)) for value in given)
-    spatial = list(range(2, dimensions)) if param(node, "spatial", 1) else []
+    others = sorted(order[:1] + order[2:]) if is_spatial else [0]
+    after = dimensions - 1 - order[1] if is_spatial and dimensions > 1 else 0
     if len(node.outputs) == 1:
         factor = g.op("Div", scale, _deviation(g, node, variance))
         shift = g.op("Sub", bias, g.op("Mul", mean, factor))
-        return [cast(g, _per_channel(g, x, factor, shift, len(spatial)), dtype(given[0]))]
+        y = _per_channel(g, x, factor, shift, after)
+        return [g.transpose(cast(g, y, dtype(given[0])), order)]
     require(
         not any(map(is_read, node.outputs[4:])),
         "the standard and ONNX Runtime disagree about the saved variance, which is read",
     )
-    batch = _moments(g, x, [0, *spatial])
+    batch = _moments(g, x, others)
     batch_mean, batch_variance = (
-        g.op("Squeeze", statistic, axes=[0, *spatial]) for statistic in (batch.mean, batch.variance)
+        g.op("Squeeze", statistic, axes=others) for statistic in (batch.mean, batch.variance)
     )
     factor = g.op("Div", scale, _deviation(g, node, batch_variance))
-    y = _per_channel(g, batch.centered, factor, bias, len(spatial))
+    y = _per_channel(g, batch.centered, factor, bias, after)
     momentum = param(node, "momentum")
     moved = [
         g.op("Add", g.op("Mul", old, momentum), g.op("Mul", new, 1 - momentum))
         for old, new in ((mean, batch_mean), (variance, batch_variance))
     ]
     statistics = [cast(g, value, dtype(given[3])) for value in (*moved, batch_mean)]
-    return [cast(g, y, dtype(given[0])), *statistics]
+    return [g.transpose(cast(g, y, dtype(given[0])), order), *statistics]
 
 
 @rule(

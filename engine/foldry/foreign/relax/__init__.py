@@ -1,0 +1,1 @@
+"""Relax as TVMScript text. Reading walks Python's syntax tree and executes nothing."""
