@@ -29,7 +29,7 @@ from foldry_schemas.options import Options
 
 _ROUNDING = (
     "Quantized operators are computed in float32 and then rounded, which differs a little from "
-    "LiteRT's integer arithmetic; --atol says how much you accept."
+    "LiteRT's integers. To accept that, give --atol, or --no-verify for integer outputs."
 )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as fb
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import foldry
 
@@ -114,9 +114,8 @@ def sample(content, size=7):
 
 
 def run(content, arrays, delegated=True):
-    interpreter = Interpreter(
-        model_content=content, experimental_preserve_all_tensors=not delegated
-    )
+    kernels = OpResolverType.AUTO if delegated else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
     given = list(zip(interpreter.get_input_details(), arrays, strict=True))
     for details, array in given:
         interpreter.resize_tensor_input(details["index"], array.shape)

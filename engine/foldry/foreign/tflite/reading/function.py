@@ -51,7 +51,7 @@ class FunctionReader:
         names = [self._t.name(tensor.name) for tensor in graph.outputs]
         outputs = self._results(graph, inputs)
         if self._history:
-            self._t.opaque(None, "state", self._history, [])
+            self._t.opaque(None, "state", self._history, [self._token()])
         model = self._t.model(name, inputs, outputs)
         for value, own, tensor in zip(model.graph.outputs, names, graph.outputs, strict=True):
             value.name, value.shape = own, ir.Shape(tensor.dims)
@@ -78,7 +78,7 @@ class FunctionReader:
     def _outermost(self, source: Operator, given: list[ir.Value]) -> list[ir.Value]:
         t = self._t
         if source in self._effects:
-            results, token = self._unknown_results(source), t.value("", ir.DataType.BOOL, [])
+            results, token = self._unknown_results(source), self._token()
             t.opaque(source, source.kind, [*given, *self._history], [*results, token])
             self._history = [token]
             return results
@@ -92,6 +92,9 @@ class FunctionReader:
         except _UNTRANSLATABLE:
             t.opaque(source, source.kind, given, results := self._unknown_results(source))
         return results
+
+    def _token(self) -> ir.Value:
+        return self._t.value("", ir.DataType.BOOL, [])
 
     def _unknown_results(self, source: Operator) -> list[ir.Value]:
         results = [self._declared(tensor, tensor.name) for tensor in source.outputs]
