@@ -172,3 +172,8 @@ def differences(c: Call, x: ir.Value, count: int, axis: int, before: Any, after:
     for _ in range(count):
         x = c.op("Sub", sliced(c, x, axis, 1, None), sliced(c, x, axis, 0, -1))
     return x
+
+
+@reads("Int.bool Int.float Int.Scalar Float.Scalar Bool.int")
+def number(c: Call, given: float) -> Any:
+    return {"Int": int, "Float": float, "Bool": bool}[c.stem](given)
