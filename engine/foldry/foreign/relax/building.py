@@ -94,6 +94,16 @@ class Building(Translation):
         self.sealed(source, operands, [result], typed)
         return result
 
+    def copy(self, vector: ir.Value) -> ir.Value:
+        """In memory of its own: it is cut from a longer vector, which is like no other."""
+
+        def build(x: ir.Value) -> list[ir.Value]:
+            mark = np.array(divmod(next(self._counter), 1024), dtype(x).numpy())
+            longer = self.op("Concat", x, mark, axis=0)
+            return [self.op("Slice", longer, [0], [-len(mark)])]
+
+        return self.whole(None, [vector], build)
+
     def _add(self, node: ir.Node) -> Sequence[ir.Value]:
         outputs = super()._add(node)
         if not node.domain:

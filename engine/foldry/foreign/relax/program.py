@@ -14,13 +14,12 @@ from foldry.foreign.program import Program, UnwritableError
 from foldry.foreign.relax import native
 from foldry.foreign.relax.building import Building
 from foldry.foreign.relax.flattening import flattened
-from foldry.foreign.relax.listing import Constants
 from foldry.foreign.relax.lowering import lower
 from foldry.foreign.relax.mode import switching
 from foldry.foreign.relax.source import Source
+from foldry.foreign.relax.splicing import spliced
 from foldry.foreign.relax.splitting import Part, Splitter, enter
 from foldry.foreign.relax.terms import Tensor, UnfollowedError, values_in
-from foldry.foreign.relax.writing import statements
 from foldry.formats.errors import blaming
 from foldry.formats.plain import read_text
 from foldry.formats.tvmscript.syntax import ScriptError, dotted
@@ -131,49 +130,17 @@ class RelaxProgram(Program):
         return None
 
     def write(self, changed: Mapping[str, ir.Model]) -> bytes:
-        source = self.source
-        if not changed:
-            return source.text.encode()
-        taken = {n.id for n in ast.walk(source.script.tree) if isinstance(n, ast.Name)}
-        taken |= {n.arg for n in ast.walk(source.script.tree) if isinstance(n, ast.arg)}
-        store = next(
-            name for n in range(len(taken) + 1) if (name := f"constants{n or ''}") not in taken
-        )
-        constants, parts = Constants(store, source.prefix), [self.parts[name] for name in changed]
-        spent = self._spent_metadata(parts)
-        edits = [source.span(source.metadata[name]) for name in spent]
-        for part, model in zip(parts, changed.values(), strict=True):
-            for text, value in part.stretch.stored.items():
-                if (
-                    value.const_value is not None
-                    and text.rpartition("(")[2].partition("[")[0] not in spent
-                ):
-                    constants.refer(value.const_value, text)
-            try:
-                lines = statements(part, model, constants, taken, source.prefix)
-            except UnfollowedError as error:
-                raise UnwritableError(str(error)) from None
-            edits.append(source.replace(part.stretch.statements, lines))
-        if definition := constants.definition():
-            imports = any(
-                isinstance(n, ast.Import | ast.ImportFrom) for n in source.script.tree.body
-            )
-            edits.append(source.before_module(["import tvm"] * imports + definition))
-        return source.edited(edits).encode()
-
-    def _spent_metadata(self, parts: Sequence[Part]) -> set[str]:
-        """The metadata that only these parts read. They take along what they still need."""
-        inside = {n for part in parts for s in part.stretch.statements for n in ast.walk(s)}
-        names = [n for n in ast.walk(self.source.script.tree) if isinstance(n, ast.Name)]
-        read = [n for n in names if isinstance(n.ctx, ast.Load) and n.id in self.source.metadata]
-        return {n.id for n in read} - {n.id for n in read if n not in inside}
+        try:
+            pairs = [(self.parts[name], model) for name, model in changed.items()]
+            return spliced(self.source, pairs).encode()
+        except UnfollowedError as error:
+            raise UnwritableError(str(error)) from None
 
     def operators(self, function: str | None = None) -> Counter[str]:
         if function is not None:
             return Counter(self._operators(self.parts[function].stretch.statements))
-        return Counter(
-            self._operators([s for f, _ in self.source.functions.values() for s in f.body])
-        )
+        bodies = (node.body for node, _ in self.source.functions.values())
+        return Counter(self._operators([statement for body in bodies for statement in body]))
 
     def _operators(self, nodes: Sequence[ast.AST]) -> Iterator[str]:
         for node in (inner for outer in nodes for inner in ast.walk(outer)):

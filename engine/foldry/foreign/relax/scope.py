@@ -142,7 +142,7 @@ class Scope:
     def _makes_literal(self, node: ast.Call) -> bool:
         prefix, _, name = dotted(node).rpartition(".")
         if prefix in self.dialects:
-            return name in ("shape", "prim_value", "str", "dtype", "tuple")
+            return name in ("shape", "prim_value", "str", "dtype", "tuple", "TupleGetItem")
         return (prefix, name) == ("", "float") or (
             prefix == "T" and name in (*DTYPES, "min", "max")
         )
@@ -176,6 +176,8 @@ def _item(whole: Any, key: Any) -> Any:
 def _made(kind: str, *given: Any) -> Any:
     if kind == "tuple":
         return given
+    if kind == "TupleGetItem":
+        return _item(*given)
     if kind in ("min", "max"):
         return _ARITHMETIC[kind](*given)
     (x,) = given

@@ -84,7 +84,7 @@ class Stretch:
     def input(self, text: str, type: Any) -> Any:
         if isinstance(type, tuple):
             return tuple(self.input(f"{text}[{n}]", part) for n, part in enumerate(type))
-        need(isinstance(type, Tensor), f"the type of `{text}` is not known. Annotate it")
+        need(isinstance(type, Tensor), f"`{text}` has no annotation that Foldry follows")
         if text not in self.inputs:
             self.inputs[text] = self.building.input(text, type), type
         return self.inputs[text][0]
@@ -109,12 +109,15 @@ class Stretch:
         name = self.scope.member(node)
         need(name in OPERATORS or name == "const", f"Foldry does not know {dotted(node)}")
         given, named = [*map(of, node.args)], {str(k.arg): of(k.value) for k in node.keywords}
-        return self._const(*given, **named) if name == "const" else self._apply(name, given, named)
+        return (
+            self._const(dotted(node), *given, **named)
+            if name == "const"
+            else self._apply(name, given, named)
+        )
 
-    def _const(self, value: Any, dtype: str | None = None) -> ir.Value:
+    def _const(self, function: str, /, value: Any, dtype: str | None = None) -> ir.Value:
         if isinstance(value, Stored):
-            need(value.content is not None, _OMITTED)
-            return self._stored(Stored(f"R.const({value.text})", value.content))
+            return self._stored(Stored(f"{function}({value.text})", value.content))
         if dtype is None:
             dtype = {"i": "int32", "f": "float32", "b": "bool"}[np.array(value).dtype.kind]
         with np.errstate(over="ignore"):
@@ -156,7 +159,7 @@ class Stretch:
             own = with_values(made, dict(zip(operands, values, strict=True)).__getitem__)
             return translate(t, *own.arguments, **own.keywords)
 
-        if name in WHOLE:
+        if name in WHOLE or _has_channels_last(made):
             result = made.result = t.whole(made, operands, lambda *values: [build(*values)])
         else:
             with t.of(made, operands) as outputs:
@@ -186,6 +189,13 @@ class Stretch:
             self.input(x.text, type) if isinstance(x, Stored) and x.content is None else x
             for x in operands
         ], named
+
+
+def _has_channels_last(made: Call) -> bool:
+    """The rules would cancel the transpositions around it, and so change the author's layout."""
+    return any(
+        term in ("NWC", "NHWC", "NDHWC") for term in (*made.arguments, *made.keywords.values())
+    )
 
 
 def _is_tensors(term: object) -> bool:

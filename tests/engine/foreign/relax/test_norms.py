@@ -25,7 +25,7 @@ def norms(*settings):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-7), ("float16", 2e-2)]
+    ("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12), ("float16", 2e-2)]
 )
 def test_batch_norm_with_every_flag(tmp_path, dtype, tolerance):
     given = parameters(dtype=dtype)
@@ -90,10 +90,26 @@ def test_layer_norm_is_decomposed_only_for_training(tmp_path):
 
 
 def test_the_check_passes_when_statistics_are_shared(tmp_path):
-    text = module(parameters(), "return R.nn.batch_norm(x, g, g, g, g, 1), R.exp(g)")
+    body = """
+        y = R.nn.batch_norm(x, g, g, g, g, 1)
+        z = R.nn.batch_norm(R.TupleGetItem(y, 0) + x, g, g, g, g, 1)
+        return z[0], y[1] + z[2], R.exp(g)
+    """
+    text = module(parameters(), body)
     report = optimized(tmp_path, text, decompose=True, no_verify=False).report
     assert not report.rolled_back
     assert "nn.batch_norm" not in report.after.operators
+
+
+def test_a_layout_with_channels_last_stays(tmp_path):
+    given = parameters((1, 4, 4, 3)) | {"k": tensor(2, 2, 3, 3)}
+    body = """
+        y = R.nn.conv2d(x, k, data_layout="NHWC", kernel_layout="HWIO")
+        return R.nn.batch_norm(y, g, b, m, v, -1, training=False)[0]
+    """
+    result = optimized(tmp_path, text := module(given, body), decompose=True)
+    assert not result.report.after.operators.keys() & {"permute_dims", "nn.batch_norm"}
+    assert_same_in_tvm(result.to_text(), text, given)
 
 
 def test_constants_that_were_not_printed_keep_their_references(tmp_path):
@@ -113,5 +129,5 @@ def test_a_norm_of_an_unknown_type_is_a_near_miss(tmp_path):
     (miss,) = optimized(tmp_path, text, decompose=True).report.near_misses
     assert (miss.rule, miss.reason) == (
         "decompose.batch-norm",
-        "the type of `y` is not known. Annotate it",
+        "`y` has no annotation that Foldry follows",
     )

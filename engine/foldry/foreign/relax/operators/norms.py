@@ -1,8 +1,11 @@
 """Normalizations, as TVM builds them: only `batch_norm` heeds `center` and `scale`."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from onnx_ir import Value
+import numpy as np
+from onnx_ir import DataType, Value
 
 from foldry.foreign.relax.building import Building
 from foldry.foreign.relax.operators.movement import full_like
@@ -25,14 +28,40 @@ def batch_norm(
     x = t.transposed(data, order) if rank(data) > 1 else t.op("Unsqueeze", data, [0])
     gamma = gamma if scale else full_like(t, gamma, t.scalar(1, gamma))
     beta = beta if center else full_like(t, beta, t.scalar(0, beta))
-    # Relax's momentum weighs the batch, and ONNX's the old value.
-    mode = {"training_mode": 1, "momentum": 1.0 - momentum} if training else {}
-    y, *moved = t.multi_op(
-        "BatchNormalization", 3 if training else 1, x, gamma, beta, *statistics,
-        epsilon=float(epsilon), **mode,
-    )  # fmt: skip
+    given = (x, gamma, beta, *statistics)
+    if dtype(data) == DataType.DOUBLE:
+        y, *moved = _in_doubles(t, given, epsilon, momentum if training else None)
+    else:
+        y, *moved = _normalized(t, given, epsilon, momentum if training else None)
     y = t.restored(y, order) if rank(data) > 1 else t.op("Squeeze", y, [0])
     return y, *(moved or statistics)
+
+
+def _normalized(
+    t: Building, given: Sequence[Value], epsilon: float, momentum: float | None
+) -> Sequence[Value]:
+    """Inference has no momentum. Relax's weighs the batch, and ONNX's the old value."""
+    if momentum is None:
+        return [t.op("BatchNormalization", *given, epsilon=_single(epsilon))]
+    # ONNX Runtime updates the statistics in place, and something else may read them.
+    operands = (*given[:3], *map(t.copy, given[3:]))
+    mode = {"training_mode": 1, "momentum": 1.0 - momentum}
+    return t.multi_op("BatchNormalization", 3, *operands, epsilon=_single(epsilon), **mode)
+
+
+def _in_doubles(
+    t: Building, given: Sequence[Value], epsilon: float, momentum: float | None
+) -> Sequence[Value]:
+    """ONNX's attributes are float32, so what their rounding loses is made up around the node."""
+    x, gamma, beta, mean, variance = given
+    if momentum is None:
+        variance = t.op("Add", variance, t.scalar(epsilon - _single(epsilon), x))
+        return _normalized(t, (x, gamma, beta, mean, variance), epsilon, None)
+    gain = math.sqrt(_single(epsilon) / epsilon) if epsilon else 1.0
+    y, *batch = _normalized(t, (t.op("Mul", x, t.scalar(gain, x)), *given[1:]), epsilon, 1.0)
+    kept = [t.op("Mul", old, t.scalar(1 - momentum, x)) for old in (mean, variance)]
+    added = [t.op("Mul", batch[n], t.scalar(momentum / gain ** (n + 1), x)) for n in (0, 1)]
+    return [y, *(t.op("Add", *terms) for terms in zip(kept, added, strict=True))]
 
 
 @translates("nn.layer_norm")
@@ -44,7 +73,7 @@ def layer_norm(
     _require_shapes(data, inner, gamma, beta)
     order = [*(n for n in range(rank(data)) if n not in inner), *inner]
     x = t.transposed(data, order)
-    y = t.op("LayerNormalization", x, gamma, beta, axis=-len(inner), epsilon=float(epsilon))
+    y = t.op("LayerNormalization", x, gamma, beta, axis=-len(inner), epsilon=_single(epsilon))
     return t.restored(y, order)
 
 
@@ -80,6 +109,10 @@ def instance_norm(
     need(axes_of(data, channel_axis)[0] not in axes_of(data, axes), "it mixes its channels")
     groups = static(shape(data)[channel_axis])
     return group_norm(t, data, gamma, beta, groups, channel_axis, axes, epsilon)
+
+
+def _single(number: float) -> float:
+    return float(np.float32(number))
 
 
 def _require_shapes(data: Value, axes: list[int], *parameters: Value) -> None:
