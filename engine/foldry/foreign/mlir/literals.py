@@ -4,6 +4,7 @@ This needs nothing of the function around them, which may be impossible to follo
 splat takes part as its one element, so its size does not matter.
 """
 
+import math
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,7 @@ from torch_mlir import ir as mlir
 
 from foldry.foreign.mlir import effects
 from foldry.foreign.mlir.document import Op, Value, descendants, functions, is_used, maker, name_of
-from foldry.foreign.mlir.reading.call import UNREADABLE, known
+from foldry.foreign.mlir.reading.call import READERS, UNREADABLE, Manner, known
 from foldry.foreign.mlir.reading.elementwise import ELEMENTWISE, ROUNDINGS
 from foldry.foreign.mlir.reading.operands import translate
 from foldry.foreign.mlir.tensors import (
@@ -40,7 +41,9 @@ _MOVING = {
                  "squeeze", "squeeze.dim", "flatten.using_ints", "expand", "broadcast_to"]
 }  # fmt: skip
 _FILLING = {"aten.full", "aten.zeros", "aten.ones"}
-_FOLDABLE = ELEMENTWISE | _MOVING | _FILLING | {"tensor_static_info_cast"}
+_KEEP_SPLATS = ELEMENTWISE | _MOVING | _FILLING | {"tensor_static_info_cast"}
+_MOST_NEW_ELEMENTS = 1 << 16
+"""How large a literal may be that is larger than all that it was computed from."""
 
 
 class LiteralFolding:
@@ -67,18 +70,19 @@ class LiteralFolding:
 
     def _fold(self, op: Op, place: str) -> None:
         given = {value: self._array(value) for value in op.operands if tensor_of(value)}
-        are_splats = all(map(is_spread, given.values()))
+        name, declared = name_of(op), tensor_of(op.result)
+        are_splats = name in _KEEP_SPLATS and all(map(is_spread, given.values()))
         rule = "fold.splat" if are_splats else "fold.constant"
         known(rule in self._rules)
-        declared = tensor_of(op.result)
         assert declared is not None
-        is_elementwise = name_of(op) not in _MOVING | _FILLING
         shapes = [array.shape for array in given.values()]
+        is_elementwise = name in ELEMENTWISE
         dims = np.broadcast_shapes(*shapes) if is_elementwise else declared.static_dims
-        largest = max((a.size for a in given.values() if not is_spread(a)), default=None)
-        known(largest is None or np.prod(dims) <= largest)
-        small = {v: seed(a) if is_spread(a) else a for v, a in given.items()}
-        array, result = self._evaluate(op, small, fills=are_splats and not is_elementwise)
+        if are_splats or is_elementwise:
+            given = {v: seed(a) if is_spread(a) else a for v, a in given.items()}
+        most = max([_MOST_NEW_ELEMENTS, *(a.size for a in given.values() if not is_spread(a))])
+        known(are_splats or all(math.prod(each) <= most for each in (dims, *shapes)))
+        array, result = self._evaluate(op, given, fills=are_splats and not is_elementwise)
 
         with mlir.InsertionPoint(op), op.location:
             whole = np.broadcast_to(array.ravel()[0] if are_splats else array, dims)
@@ -95,12 +99,16 @@ class LiteralFolding:
     def _evaluate(
         self, op: Op, given: dict[Value, Array], *, fills: bool
     ) -> tuple[Array, ir.Value]:
-        constants = {value: self._translation.constant(array) for value, array in given.items()}
+        constants = {
+            value: self._translation.constant(np.array(a, order="C")) for value, a in given.items()
+        }
         with self._translation.of(op, []):
             if fills and constants:
                 [result] = constants.values()
             else:
-                [result] = translate(op, constants.__getitem__, self._translation, None)
+                [result] = translate(
+                    op, constants.__getitem__, self._translation, Manner(widens=True)
+                )
             if fills and (node := result.producer()):
                 result = self._translation.constant(node.attributes["value"].value)
             return _evaluated(result), result
@@ -141,12 +149,12 @@ def _wanted(function: Op) -> list[Op]:
     for op in descendants(function):
         if op.name == LITERAL:
             constants[op] = is_splat(op)
-        elif name_of(op) in _FOLDABLE and len(op.results) == 1 and effects.is_pure(op):
+        elif name_of(op) in READERS and len(op.results) == 1 and effects.is_pure(op):
             makers = [maker(value) for value in op.operands if tensor_of(value)]
             lists = filter(None, (maker(v) for v in op.operands if "list<" in str(v.type)))
             is_constant = tensor_of(op.result) and all(each in constants for each in makers)
             if is_constant and all(map(effects.is_detail, lists)):
-                constants[op] = all(constants[each] for each in makers)
+                constants[op] = name_of(op) in _KEEP_SPLATS and all(map(constants.get, makers))
     wanted: set[Op] = set()
     for op, is_one in reversed(constants.items()):
         if is_one or op in wanted or name_of(op) in ROUNDINGS:

@@ -113,3 +113,16 @@ def test_skipping_the_rule_leaves_the_rounding(tmp_path):
     f = Function()
     text = f.returning(f.aten("floor", [9], weight(9)))
     assert optimized(tmp_path, text, skip=["fold"]).to_text() == text
+
+
+def test_what_a_rounding_reads_is_folded_with_it(tmp_path):
+    f, halves = Function(), np.array([0.75, -1.25], ml_dtypes.bfloat16)
+    counted = f.aten("arange", [999], 999, None, None, None, None, element="si64")
+    thirds = f.aten("floor", [999], f.aten("div.Scalar", [999], counted, 3))
+    doubled = f.aten("mul.Scalar", [2], halves, 2, element="bf16")
+    text = f.returning(thirds, f.aten("round", [2], doubled, element="bf16"))
+    written = optimized(tmp_path, text, no_verify=False).to_text()
+    assert [array.tolist() for array in literals(written)] == [
+        [n // 3 for n in range(999)],
+        [2, -2],
+    ]

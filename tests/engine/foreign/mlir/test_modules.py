@@ -204,3 +204,18 @@ def test_gelu_with_tanh_goes_to_onnx(tmp_path):
     f = Function(vtensor(64))
     text = f.returning(f.aten("gelu", [64], "%arg0", "tanh"))
     assert optimized(tmp_path, text, to="onnx", no_verify=False).report.after.nodes == 1
+
+
+def test_decomposed_training_returns_pytorchs_statistics(tmp_path):
+    f, x, stored = Function(vtensor(5, 4)), weight(5, 4), np.abs(weight(4))
+    types = [vtensor(5, 4), *[vtensor(4)] * 4]
+    name = "aten._native_batch_norm_legit_functional"
+    made = f.custom(name, f"({', '.join(types)})", "%arg0", *[stored] * 4, True, 0.1, 1e-3)
+    f.lines[-1] = f.lines[-1].replace(made, f"{made}:5", 1)
+    f.types |= (results := {f"{made}#{n}": spelling for n, spelling in enumerate(types)})
+    written = optimized(tmp_path, f.returning(*results), decompose=True, no_verify=False).to_text()
+    mean, inverse = x.mean(0), (x.var(0) + 1e-3) ** -0.5
+    moved = [0.9 * stored + 0.1 * new for new in (mean, x.var(0, ddof=1))]
+    wanted = [(x - mean) * inverse * stored + stored, mean, inverse, *moved]
+    for got, each in zip(run(written, x), wanted, strict=True):
+        np.testing.assert_allclose(got, each, atol=1e-5)

@@ -1,3 +1,3 @@
 """From torch operators to the graph IR."""
 
-from foldry.foreign.mlir.reading import elementwise, layers, layout, reductions  # noqa: F401
+from foldry.foreign.mlir.reading import elementwise, layers, layout, norms, reductions  # noqa: F401

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -64,9 +64,15 @@ def static(dims: Sequence[Any]) -> list[int]:
     return list(dims)
 
 
+class Manner(NamedTuple):
+    mode: str | None = None
+    widens: bool = False
+    """Whether to compute on 16-bit floats through float32, for which there is always a kernel."""
+
+
 class Call:
-    def __init__(self, translation: Translation, op: Op, mode: str | None) -> None:
-        self.translation, self.mode = translation, mode
+    def __init__(self, translation: Translation, op: Op, manner: Manner) -> None:
+        self.translation, (self.mode, self.widens) = translation, manner
         self.result = tensor_of(op.results[0]) or Tensor(None, None)
         read = [n for n, value in enumerate(op.results) if is_used(value)]
         self.results_read = max(read, default=0) + 1

@@ -34,7 +34,9 @@ def _overloads(stems: Any) -> str:
 
 @reads(" ".join([*UNARY, *BINARY, "prims.sqrt"]))
 def plain(c: Call, *operands: ir.Value) -> ir.Value:
-    return c.op((UNARY | BINARY)[c.stem], *map(c.tensor, operands))
+    dtype = _T.FLOAT if c.widens and c.dtype in HALVES else c.dtype
+    result = c.op((UNARY | BINARY)[c.stem], *(c.tensor(value, dtype) for value in operands))
+    return result if dtype == c.dtype else c.cast(result, c.dtype)
 
 
 @reads("floor ceil round round.decimals trunc fix")
@@ -63,8 +65,8 @@ def arithmetic(c: Call, a: Any, b: Any, alpha: float = 1) -> ir.Value:
     known(c.dtype != _T.BOOL and (c.stem != "div" or c.dtype.is_floating_point()))
     known(c.stem != "pow" or c.dtype.is_floating_point())
     # PyTorch does not round a number to 16 bits before it computes with it.
-    wide = c.dtype in HALVES and not all(_fits(operand, c.dtype) for operand in (a, b, alpha))
-    dtype = _T.FLOAT if wide or (c.dtype in HALVES and alpha != 1) else c.dtype
+    is_wide = c.widens or alpha != 1 or not (_fits(a, c.dtype) and _fits(b, c.dtype))
+    dtype = _T.FLOAT if is_wide and c.dtype in HALVES else c.dtype
     a, b = c.tensor(a, dtype), c.tensor(b, dtype)
     b = b if alpha == 1 else c.op("Mul", b, c.tensor(alpha, dtype))
     result = c.op(_ARITHMETIC["sub" if c.stem == "rsub" else c.stem], a, b)

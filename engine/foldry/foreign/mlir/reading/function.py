@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from foldry.foreign.mlir import effects
 from foldry.foreign.mlir.document import Op, Value, blocks, children, maker, name_of, read_by
-from foldry.foreign.mlir.reading.call import UNREADABLE
+from foldry.foreign.mlir.reading.call import UNREADABLE, Manner
 from foldry.foreign.mlir.reading.operands import translate
 from foldry.foreign.mlir.tensors import LITERAL, contents, is_spread, seed, tensor_of
 from foldry.foreign.translation import Translation
@@ -131,7 +131,9 @@ class Function:
         inputs = [self._values[value] for value in source.inputs]
         uses = [len(value.uses()) for value in inputs]
         with self._translation.of(source, inputs) as outputs:
-            results = translate(source.op, self._value, self._translation, self._options.mode)
+            results = translate(
+                source.op, self._value, self._translation, Manner(self._options.mode)
+            )
             results = [self._own(result, inputs) for result in results]
             # An operator that reads only the shape of a tensor cannot find that tensor again.
             if all(len(value.uses()) > n for value, n in zip(inputs, uses, strict=True)):
@@ -146,7 +148,7 @@ class Function:
     def _seal(self, source: Source) -> None:
         def build(*formal: ir.Value) -> list[ir.Value]:
             given = dict(zip(source.inputs, formal, strict=True))
-            return translate(source.op, given.__getitem__, self._translation, None)
+            return translate(source.op, given.__getitem__, self._translation, Manner())
 
         inputs, result = [*map(self._value, source.inputs)], self._declared(source.op.result)
         self._translation.sealed(source, inputs, [result], build)

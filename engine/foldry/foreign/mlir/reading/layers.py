@@ -1,6 +1,5 @@
-"""Products, convolutions, pools, normalizations and attention."""
+"""Products, convolutions, pools and attention."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -121,61 +120,6 @@ def upsample(c: Call, x: ir.Value, _: Any, *settings: Any) -> ir.Value:
         nearest_mode="floor",
         coordinate_transformation_mode=frame,
     )
-
-
-def _or_filled(c: Call, given: ir.Value | None, dims: Sequence[Any], fill: int) -> ir.Value:
-    return given or c.translation.constant(np.full(static(dims), fill, c.dtype.numpy()))
-
-
-@reads("batch_norm native_batch_norm _native_batch_norm_legit_functional")
-def batch_norm(c: Call, x: ir.Value, *operands: Any) -> ir.Value:
-    *stored, training, momentum, epsilon = operands[:7]
-    known(isinstance(training, bool))
-    # Without running statistics, PyTorch uses the batch's in either mode.
-    known(stored[2] is not None or (training and c.mode != "inference"))
-    given = [
-        _or_filled(c, v, dims_of(x)[1:2], n) for v, n in zip(stored, (1, 0, 0, 1), strict=True)
-    ]
-    settings = {
-        "epsilon": epsilon,
-        "momentum": 1 - momentum,
-        "training_mode": int(training) or None,
-    }
-    return c.multi_op("BatchNormalization", 3 if training else 1, x, *given, **settings)[0]
-
-
-@reads("_native_batch_norm_legit_no_training")
-def inference_batch_norm(c: Call, x: ir.Value, *operands: Any) -> ir.Value:
-    return batch_norm(c, x, *operands[:4], False, *operands[4:])
-
-
-@reads("layer_norm native_layer_norm")
-def layer_norm(c: Call, x: ir.Value, dims: list[int], *operands: Any) -> Sequence[ir.Value]:
-    scale, bias, epsilon = operands[:3]
-    given = [c.tensor(v) for v in (x, _or_filled(c, scale, dims, 1), bias) if v is not None]
-    results = min(c.results_read, 3 if c.dtype == ir.DataType.FLOAT else 1)
-    return c.multi_op("LayerNormalization", results, *given, axis=-len(dims), epsilon=epsilon)
-
-
-@reads("rms_norm")
-def rms_norm(c: Call, x: ir.Value, dims: list[int], scale: Any, epsilon: Any) -> ir.Value:
-    known(c.dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE))
-    epsilon = np.finfo(c.dtype.numpy()).eps if epsilon is None else epsilon
-    square = c.op("ReduceMean", c.op("Mul", x, x), list(range(-len(dims), 0)))
-    unit = c.op("Div", x, c.op("Sqrt", c.op("Add", square, c.tensor(epsilon))))
-    return unit if scale is None else c.op("Mul", unit, c.tensor(scale))
-
-
-@reads("group_norm")
-def group_norm(c: Call, x: ir.Value, groups: int, *operands: Any) -> ir.Value:
-    *affine, epsilon, _ = operands
-    neutral = [_or_filled(c, None, [groups], fill) for fill in (1, 0)]
-    grouped = c.op("Reshape", x, [0, groups, -1])
-    y = c.reshape(c.op("InstanceNormalization", grouped, *neutral, epsilon=epsilon), c.extents(x))
-    for kind, value in zip(("Mul", "Add"), affine, strict=True):
-        if value is not None:
-            y = c.op(kind, y, c.reshape(value, [-1, *[1] * (rank_of(x) - 2)]))
-    return y
 
 
 @reads("dropout")

@@ -6,13 +6,13 @@ from typing import Any
 import onnx_ir as ir
 
 from foldry.foreign.mlir.document import Op, Value, maker, name_of
-from foldry.foreign.mlir.reading.call import READERS, Call, known
+from foldry.foreign.mlir.reading.call import READERS, Call, Manner, known
 from foldry.foreign.mlir.tensors import tensor_of
 from foldry.foreign.translation import Translation
 
 
 def translate(
-    op: Op, tensors: Callable[[Value], ir.Value], translation: Translation, mode: str | None
+    op: Op, tensors: Callable[[Value], ir.Value], translation: Translation, manner: Manner
 ) -> list[ir.Value]:
     """The results that are read. Raises one of `UNREADABLE` if Foldry does not know how."""
     prepared: dict[Value, Any] = {}
@@ -28,12 +28,12 @@ def translate(
     def applied(each: Op) -> Any:
         known(each is op or len(each.results) == 1)
         reader = READERS[name_of(each)]
-        return reader(Call(translation, each, mode), *map(operand, each.operands))
+        return reader(Call(translation, each, manner), *map(operand, each.operands))
 
     results = applied(op)
     results = [results] if isinstance(results, ir.Value) else list(results)
     known(all(isinstance(value, ir.Value) for value in results))
-    known(len(results) >= Call(translation, op, mode).results_read)
+    known(len(results) >= Call(translation, op, manner).results_read)
     return list(results)
 
 
