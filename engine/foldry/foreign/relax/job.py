@@ -60,4 +60,4 @@ class RelaxJob(ForeignJob):
 
     def _read_back(self, program: Program, content: bytes) -> Program:
         assert isinstance(program, RelaxProgram)
-        return program.reread(content.decode())
+        return program.written

@@ -41,6 +41,8 @@ class RelaxProgram(Program):
         self.functions, self.notes, self.near_misses = {}, [], {}
         self.parts: dict[str, Part] = {}
         self.is_switched = False
+        self.written = self
+        """What `write` last wrote, read back with the same parts under the same names."""
         self._keys: dict[str, str] = {}
 
     @classmethod
@@ -65,12 +67,6 @@ class RelaxProgram(Program):
                 raise program.source.script.explain(error) from None
         except FoldryError as error:
             raise FoldryError(error.code, f"{path.name!r}: {error}") from None
-        return program
-
-    def reread(self, text: str) -> Self:
-        """What was written from this program, with the same parts under the same names."""
-        program = type(self)(Source(text))
-        program._split(self)
         return program
 
     @cached_property
@@ -132,9 +128,15 @@ class RelaxProgram(Program):
     def write(self, changed: Mapping[str, ir.Model]) -> bytes:
         try:
             pairs = [(self.parts[name], model) for name, model in changed.items()]
-            return spliced(self.source, pairs).encode()
-        except UnfollowedError as error:
-            raise UnwritableError(str(error)) from None
+            text = spliced(self.source, pairs)
+            self.written = type(self)(Source(text)) if changed else self
+            if changed:
+                self.written._split(self)
+        except (UnfollowedError, FoldryError, ScriptError) as error:
+            raise UnwritableError(str(error).rstrip(".")) from None
+        if self.written.parts.keys() != self.parts.keys():
+            raise UnwritableError("Foldry could not read it back")
+        return text.encode()
 
     def operators(self, function: str | None = None) -> Counter[str]:
         if function is not None:

@@ -135,7 +135,7 @@ class Splitter:
                 wanted = [n for n in earlier if self._last_read.get(n, (0, 0)) >= end]
                 # A branch's result is its last binding, whatever that is called.
                 wanted.append(final)
-            if stretch.calls or model:
+            if (stretch.calls or model) and stretch.bound.keys() >= {*wanted}:
                 results = {name: stretch.bound[name] for name in wanted}
                 name = f"{self._function.name}#{self._cuts}"
                 self.parts[name] = Part(self._function, stretch, results)

@@ -124,6 +124,8 @@ class Stretch:
             return self.building.constant(np.array(value, dtype_named(dtype).numpy()))
 
     def _stored(self, stored: Stored) -> ir.Value:
+        if stored.text in self.inputs:
+            return self.inputs[stored.text][0]
         need(stored.content is not None, _OMITTED)
         if stored.text not in self.stored:
             dtype_named(stored.content.dtype.name)

@@ -119,7 +119,8 @@ def test_constants_that_were_not_printed_keep_their_references(tmp_path):
         z = R.nn.batch_norm(y, {", ".join(stored[1:])}, axis=1, training=False)
         return z[0]
     """
-    result = optimized(tmp_path, module({"x": tensor(2, 7)}, body), decompose=True).to_text()
+    text = module({"x": tensor(2, 7)}, body)
+    result = optimized(tmp_path, text, decompose=True, no_verify=False).to_text()
     assert "batch_norm" not in result
     assert all(text in result for text in stored)
 

@@ -87,10 +87,8 @@ def test_every_node_can_be_written_back(tmp_path, case):
     (tmp_path / "module.py").write_text(text)
     program = RelaxProgram.read(tmp_path / "module.py", Options())
     assert (list(program.functions), program.notes) == (["main"], [])
-    assert program.reread(program.write(program.functions).decode()).functions
     for node in program.functions["main"].graph:
         if not node.domain and program.objection(node) is None:
             node.meta.clear()
     result = program.write(program.functions).decode()
-    assert program.reread(result).functions
     assert_close(in_tvm(result, arrays(GIVEN)), expected)
