@@ -69,7 +69,9 @@ class TfliteProgram(Program):
             self.near_misses |= reasons
         elif any(tensor.scales for source in graph.operators for tensor in source.tensors):
             self.notes.append(_ROUNDING)
-        self.functions[name] = FunctionReader(self._graphs, loops).model(name, graph)
+        # A Circle result may not run in LiteRT, and then the translation is held to that instead.
+        exact = loops is not None and self._file.schema is CIRCLE
+        self.functions[name] = FunctionReader(self._graphs, loops, exact).model(name, graph)
 
     def _signature(self, number: int) -> Table | None:
         signatures = listed(self._file.model.signatureDefs)

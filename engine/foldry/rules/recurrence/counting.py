@@ -104,12 +104,16 @@ class Counters:
 
     def _decided(self, condition: ir.Value) -> list[Int]:
         """The elements of a condition that is the same in every iteration."""
-        if (node := made_by(condition, "Less")) is None:
+        if (node := made_by(condition, "Equal", "Less")) is None:
             return fixed_integers(condition)
         pairs = _broadcast([*map(self.integers, operands(node))])
-        if not all(at_most(b, a) or at_most(a + 1, b) for a, b in pairs):
+        if node.op_type == "Less":
+            cases = [(at_most(a + 1, b), at_most(b, a)) for a, b in pairs]
+        else:
+            cases = [(a == b, at_most(a + 1, b) or at_most(b + 1, a)) for a, b in pairs]
+        if not all(holds or fails for holds, fails in cases):
             raise NotKnown
-        return [int(not at_most(b, a)) for a, b in pairs]
+        return [int(holds) for holds, _ in cases]
 
     def margins(self, condition: ir.Value, holds: ir.Value | None = None) -> list[Int]:
         """Integers that are all positive exactly when the condition is true."""

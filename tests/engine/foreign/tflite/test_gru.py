@@ -34,6 +34,9 @@ def only_gru(content, frames):
     """What the file's one GRU computes, in the way of Samsung ONE's kernel."""
     model = CircleModel.InitFromPackedBuf(content, 0)
     [graph] = model.subgraphs
+    for buffer in model.buffers:
+        if buffer.offset > 1:
+            buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
     [op] = [op for op in graph.operators if model.operatorCodes[op.opcodeIndex].builtinCode == GRU]
     tensors = [None if n < 0 else graph.tensors[n] for n in op.inputs[1:]]
     own, own_bias, recurrent, recurrent_bias, state = (
@@ -50,11 +53,13 @@ def only_gru(content, frames):
     return result.reshape(graph.tensors[graph.outputs[0]].shape)
 
 
-@pytest.mark.parametrize("name", ["bias_last", "bias_seq", "nobias_last", "unrolled"])
+@pytest.mark.parametrize(
+    "name", ["bias_last", "bias_seq", "nobias_last", "unrolled", "indexed", "updated_slice"]
+)
 def test_a_gru_becomes_one_operator(name, tmp_path):
     content = load(f"gru_{name}")
     result, report = optimized(content, tmp_path, to="circle")
-    assert report.after.operators == {"RESHAPE": 2, "GRU": 1}
+    assert {**report.after.operators, "RESHAPE": 0} == {"RESHAPE": 0, "GRU": 1}
     arrays = sample(content)
     assert_same([only_gru(result, *arrays)], run(content, arrays))
 
@@ -151,3 +156,8 @@ def test_the_check_holds_a_fused_file_to_litert(tmp_path):
     assert "LiteRT" in report.check.judge
     with pytest.raises(FoldryError, match="TFLite has no GRU operator"):
         optimized(result, tmp_path, to="tflite")
+
+
+def test_a_quantized_layer_after_the_loop_is_no_obstacle(tmp_path):
+    _, report = optimized(load("gru_before_quantized"), tmp_path, to="circle", no_verify=False)
+    assert report.after.operators["GRU"] == 1

@@ -178,3 +178,14 @@ def test_each_node_can_be_written_by_itself(content):
             node.meta.clear()
     arrays = sample(content)
     assert_same(run(program.write({"main": model}), arrays), run(content, arrays))
+
+
+@pytest.mark.parametrize(("padding", "kernel", "extra"), [(0, 5, 0), (0, 1, 0), (1, 3, 1)])
+def test_a_transposed_convolution_of_any_size(padding, kernel, extra):
+    n = Net()
+    x = n.input(1, -1, -1, 4)
+    sizes = n.op("MUL", n.op("SHAPE", x, dtype="int32", outType=2), [1, 2, 2, 1], dtype="int32")
+    sizes = n.op("ADD", sizes, [0, extra, extra, 0], dtype="int32")
+    operands = sizes, n.weights(4, kernel, kernel, 4), x, n.weights(4)
+    content = n.finish(n.op("TRANSPOSE_CONV", *operands, padding=padding, strideH=2, strideW=2))
+    test_translation_computes_what_litert_does(content)

@@ -36,9 +36,15 @@ def _layer_inputs(graph: Subgraph) -> set[Tensor | None]:
 
 
 class FunctionReader:
-    def __init__(self, graphs: list[Subgraph], open_loops: Collection[Operator] | None) -> None:
-        """Rules see into `open_loops`. With None, nothing will be written back or is sealed."""
-        self._graphs, self._open_loops, self._t = graphs, open_loops, Translation()
+    def __init__(
+        self, graphs: list[Subgraph], open_loops: Collection[Operator] | None, exact: bool = False
+    ) -> None:
+        """Rules see into `open_loops`. With None, nothing will be written back or is sealed.
+
+        `exact` leaves quantized operators unknown, as ONNX Runtime would round them differently.
+        """
+        self._graphs, self._open_loops, self._exact = graphs, open_loops, exact
+        self._t = Translation()
         self._depth = 0
         self._effects = with_effects(graphs)
         self._history: list[ir.Value] = []
@@ -114,6 +120,7 @@ class FunctionReader:
 
     def _inline(self, source: Operator, given: Sequence[ir.Value]) -> list[ir.Value]:
         understood(source.outputs and all(tensor.dtype for tensor in source.tensors))
+        understood(not (self._exact and any(tensor.scales for tensor in source.tensors)))
         wired = dict(zip(source.wired, given, strict=True))
         x = Operands(self._t, source, wired, feeds_a_layer=source.outputs[0] in self._images)
         if source.kind in ("WHILE", "IF"):

@@ -55,6 +55,10 @@ def pool(x: Operands) -> ir.Value:
 @reads("TRANSPOSE_CONV", sealed=True)
 def transposed_convolution(x: Operands) -> ir.Value:
     strides, kernel = [x.option("strideH"), x.option("strideW")], _fixed(x.dims(1))[1:3]
+    image, weights = x.image(2), x.transposed(1, (3, 0, 1, 2))
+    if None in x.source.outputs[0].dims[1:3] + x.dims(2)[1:3]:
+        result = x.channels_last(_fitted(x, x.op("ConvTranspose", image, weights, strides=strides)))
+        return x.activated(x.op("Add", result, x[3]) if x.has(3) else result)
     wanted, given = _fixed(x.source.outputs[0].dims[1:3]), _fixed(x.dims(2)[1:3])
     before, after, extra = [], [], []
     for extent, own, size, stride in zip(wanted, given, kernel, strides, strict=True):
@@ -62,11 +66,21 @@ def transposed_convolution(x: Operands) -> ir.Value:
         surplus = (own - 1) * stride + size - before[-1] - extent
         after.append(max(surplus, 0))
         extra.append(max(-surplus, 0))
-    operands = [x.image(2), x.transposed(1, (3, 0, 1, 2)), *([x[3]] if x.has(3) else [])]
+    operands = [image, weights, *([x[3]] if x.has(3) else [])]
     result = x.op(
         "ConvTranspose", *operands, strides=strides, pads=before + after, output_padding=extra
     )
     return x.channels_last(x.activated(result))
+
+
+def _fitted(x: Operands, image: ir.Value) -> ir.Value:
+    """Crop or pad an image to the size that the first operand gives while the model runs."""
+    lack = x.op("Sub", x.op("Gather", x.indices(0), [1, 2]), x.op("Shape", image, start=2))
+    if x.option("padding") != SAME:
+        return x.op("Pad", image, x.op("Concat", [0, 0], lack, axis=0), None, [2, 3])
+    before = x.op("Div", x.op("Min", lack, [0]), [2])
+    amounts = x.op("Concat", before, x.op("Sub", lack, before), axis=0)
+    return x.op("Pad", image, amounts, None, [2, 3])
 
 
 @reads("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", sealed=True)
