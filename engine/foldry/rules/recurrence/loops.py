@@ -52,7 +52,8 @@ def _replace(g: Builder, loop: Iterations) -> dict[ir.Value, ir.Value]:
             finals[state.final] = g.reshape(final, shape(state.initial))
             # Keras hands out the last step in a list of one, which each iteration overwrites.
             for copy in loop.carried:
-                if copy is not state and unreshaped(copy.updated) is unreshaped(state.updated):
+                is_copy = unreshaped(copy.updated) is unreshaped(state.updated)
+                if is_copy and copy is not state and is_read(copy.final):
                     require(at_most(1, loop.count), "the loop may never run")
                     finals[copy.final] = g.reshape(final, lifter.dims(copy.updated))
     for state in loop.carried:

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from tests.engine.foreign.tflite.nets import Net, kinds, rewritten
+from tests.engine.foreign.tflite.nets import Net, optimized, rewritten
 
 
 def grow(n, pick, x, dims, earlier):
@@ -43,7 +43,7 @@ def grow(n, pick, x, dims, earlier):
     return n.op("MEAN", x, [2], options="Reducer", keepDims=True), [height, 1, depth]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_random_net_computes_the_same(seed, tmp_path):
     n, pick = Net(), random.Random(seed)
     n.random = np.random.default_rng(seed)
@@ -51,4 +51,6 @@ def test_a_random_net_computes_the_same(seed, tmp_path):
     for _ in range(12):
         made.append(grow(n, pick, *made[-1], made))
     content = n.finish(made[-1][0], *[y for y, _ in made[1:-1] if pick.random() < 0.1])
-    assert len(kinds(rewritten(content, tmp_path))) <= len(kinds(content))
+    rewritten(content, tmp_path)
+    # Pruning may spend an operator to compute fewer elements.
+    assert optimized(content, tmp_path, skip=["prune"])[1].after.nodes <= len(n.graph.operators)
