@@ -89,7 +89,7 @@ def optimized(tmp_path, content, **options):
     path = tmp_path / "given.mlir"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     result = foldry.optimize(path, **{"no_benchmark": True, "no_verify": True, **options})
-    assert not result.report.rolled_back
+    assert not result.report.rolled_back, result.report.rolled_back[0].reason
     return result
 
 

@@ -219,3 +219,11 @@ def test_decomposed_training_returns_pytorchs_statistics(tmp_path):
     wanted = [(x - mean) * inverse * stored + stored, mean, inverse, *moved]
     for got, each in zip(run(written, x), wanted, strict=True):
         np.testing.assert_allclose(got, each, atol=1e-5)
+
+
+def test_training_statistics_may_share_a_literal(tmp_path):
+    f = Function(vtensor(5, 4))
+    x, stored = f.aten("detach", [5, 4], "%arg0"), f.value(np.abs(weight(4)))
+    y = f.aten("batch_norm", [5, 4], x, *[stored] * 4, True, 0.1, 1e-3, False)
+    written = optimized(tmp_path, f.returning(y), no_verify=False).to_text()
+    assert operators(written) == ["batch_norm"]

@@ -29,10 +29,18 @@ def batch_norm(c: Call, x: ir.Value, *operands: Any) -> Sequence[ir.Value]:
         "momentum": 1 - momentum,
         "training_mode": int(training) or None,
     }
-    y = c.multi_op("BatchNormalization", 3 if training else 1, x, *given, **settings)[0]
+    # In training, ONNX Runtime updates the statistics in place, so no other reader may share them.
+    running = [_copied(c, value) if training else value for value in given[2:]]
+    results = 3 if training else 1
+    y = c.multi_op("BatchNormalization", results, x, *given[:2], *running, **settings)[0]
     if c.results_read == 1 or not training or c.dtype in HALVES:
         return [y]
     return [y, *_statistics(c, x, given[2:], momentum, epsilon)][: c.results_read]
+
+
+def _copied(c: Call, value: ir.Value) -> ir.Value:
+    stored = value.const_value
+    return value if stored is None else c.translation.constant(stored.numpy().copy())
 
 
 def _statistics(
