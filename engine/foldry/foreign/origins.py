@@ -68,10 +68,10 @@ def steps(graph: ir.Graph) -> Iterator[Untouched | ir.Node]:
     for node in graph:
         groups.setdefault(node.meta.get(_KEY), []).append(node)
     order = {node: n for n, node in enumerate(graph)}
-    whole = {o: _untouched(o, nodes, order) for o, nodes in groups.items() if o}
+    whole = {o: _untouched(o, nodes, order) if o else None for o, nodes in groups.items()}
     for node in graph:
         origin = node.meta.get(_KEY)
-        if (untouched := whole.get(origin)) is None:
+        if (untouched := whole[origin]) is None:
             yield node
         elif node is groups[origin][-1]:
             yield untouched
