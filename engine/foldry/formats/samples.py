@@ -18,8 +18,13 @@ from foldry_schemas.errors import FoldryError
 
 Sample = str | os.PathLike[str] | Mapping[str, Any]
 
-_UNNAMED = "arr_0"
-"""What `numpy.savez` calls an array that was given no name."""
+ALIAS = "foldry.alias"
+"""In an input's `meta`, the name that callers use for it, or None if they use none.
+
+Readers set it where a tool has made up the input's own name.
+"""
+_UNNAMED = "arr_{}"
+"""What `numpy.savez` calls the arrays that were given no names."""
 
 
 def read_samples(inputs: Sample | Sequence[Sample], model: ir.Model) -> list[dict[str, Array]]:
@@ -77,7 +82,7 @@ def _load(path: Path) -> dict[str, Array]:
         if head == LFS_SIGNATURE:
             raise UnreadableError(LFS_POINTER)
         if head.startswith(np.lib.format.MAGIC_PREFIX):
-            return {_UNNAMED: _read_array(file)}
+            return {_UNNAMED.format(0): _read_array(file)}
         if not head.startswith(b"PK"):
             raise UnreadableError("is not an .npz file. Save the inputs with numpy.savez.")
         arrays = {}
@@ -114,8 +119,8 @@ def _fit(
 ) -> dict[str, Array]:
     inputs = {value.name or "": value for value in values}
     required = [name for name in inputs if name not in optional]
-    if list(arrays) == [_UNNAMED] and _UNNAMED not in inputs and len(required) == 1:
-        arrays = {required[0]: arrays[_UNNAMED]}
+    if not arrays.keys() <= inputs.keys():
+        arrays = _renamed(arrays, {name: inputs[name] for name in required})
     faults = []
     if missing := [name for name in required if name not in arrays]:
         faults.append(f"lacks {_listed(missing)}")
@@ -125,9 +130,21 @@ def _fit(
         expected = ", ".join(f"{name!r} ({_expected(inputs[name])})" for name in required)
         raise UnreadableError(
             f"{' and '.join(faults)}. The model expects {expected or 'no inputs'}. "
-            "Name each array after its input, as in numpy.savez(file, name=array)."
+            "Name each array after its input, as in numpy.savez(file, name=array), "
+            "or save them in that order without names."
         )
     return {name: _fit_array(arrays[name], inputs[name]) for name in inputs if name in arrays}
+
+
+def _renamed(arrays: dict[str, Any], inputs: Mapping[str, ir.Value]) -> dict[str, Any]:
+    """The arrays under their inputs' own names, as far as it is clear which is which."""
+    names = {_UNNAMED.format(number): name for number, name in enumerate(inputs)}
+    if arrays.keys() != names.keys():
+        names = {v.meta[ALIAS]: name for name, v in inputs.items() if ALIAS in v.meta}
+        if len(arrays) == len(inputs) == len(names) == 1:
+            names = dict(zip(arrays, inputs, strict=True))
+    renamed = {names.get(name, name): array for name, array in arrays.items()}
+    return renamed if len(renamed) == len(arrays) else arrays
 
 
 def _fit_array(given: Any, value: ir.Value) -> Array:

@@ -18,6 +18,13 @@ def test_the_only_input_needs_no_name(read):
     np.testing.assert_equal(read(weight(2, 64)), [{"x": weight(2, 64)}])
 
 
+def test_arrays_without_names_go_by_position(tmp_path):
+    text = "g (float[1] b, float[2] a) => (float[2] y) { y = Add(a, b) }"
+    np.savez(tmp_path / "s.npz", weight(1), weight(2))
+    samples = formats.read_samples(tmp_path / "s.npz", formats.read(parse(text)).model)
+    np.testing.assert_equal(samples, [{"b": weight(1), "a": weight(2)}])
+
+
 def test_any_byte_order_and_layout_is_made_fit_for_the_runtime(read):
     [feeds] = read(x=np.asfortranarray(weight(2, 64)).astype(">f4"))
     assert feeds["x"].dtype.isnative

@@ -22,6 +22,7 @@ from foldry.foreign.tflite.reading.loops import removable_loops
 from foldry.foreign.tflite.schema import CIRCLE, TFLITE, Table, listed, text
 from foldry.foreign.tflite.subgraphs import subgraphs
 from foldry.foreign.tflite.writing.function import objection, write_function
+from foldry.formats.samples import ALIAS
 from foldry.weights import Array
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.formats import GRAPH_FORMATS
@@ -31,6 +32,11 @@ _ROUNDING = (
     "Quantized operators are computed in float32 and then rounded, which differs a little from "
     "LiteRT's integers. To accept that, give --atol, or --no-verify for integer outputs."
 )
+
+
+def _names(ends: Sequence[Table] | None) -> dict[int, str]:
+    """What a signature calls its inputs or outputs, by tensor number."""
+    return {end.tensorIndex: text(end.name) for end in listed(ends)}
 
 
 class TfliteProgram(Program):
@@ -72,6 +78,9 @@ class TfliteProgram(Program):
         # A Circle result may not run in LiteRT, and then the translation is held to that instead.
         exact = loops is not None and self._file.schema is CIRCLE
         self.functions[name] = FunctionReader(self._graphs, loops, exact).model(name, graph)
+        aliases = _names(signature and signature.inputs)
+        for value, tensor in zip(self.functions[name].graph.inputs, graph.inputs, strict=True):
+            value.meta[ALIAS] = aliases.get(tensor.number)
 
     def _signature(self, number: int) -> Table | None:
         signatures = listed(self._file.model.signatureDefs)
@@ -125,10 +134,7 @@ class TfliteProgram(Program):
     def _ends(self, number: int) -> litert.Ends:
         signature, graph = self._signature(number), self._graphs[number]
         assert signature is not None
-        inputs, outputs = (
-            {end.tensorIndex: text(end.name) for end in listed(ends)}
-            for ends in (signature.inputs, signature.outputs)
-        )
+        inputs, outputs = _names(signature.inputs), _names(signature.outputs)
         return (
             text(signature.signatureKey),
             [inputs.get(tensor.number, "") for tensor in graph.inputs],

@@ -17,6 +17,7 @@ from foldry.foreign.mlir.reading.call import UNREADABLE, Manner
 from foldry.foreign.mlir.reading.operands import translate
 from foldry.foreign.mlir.tensors import LITERAL, contents, is_spread, seed, tensor_of
 from foldry.foreign.translation import Translation
+from foldry.formats.samples import ALIAS
 from foldry.graph.facts import MOST_ELEMENTS, NotKnown
 from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
@@ -47,6 +48,8 @@ class Function:
         *body, end = children(op)
         arguments = list(blocks(op)[0].arguments)
         inputs = [self._argument(value, f"arg{n}") for n, value in enumerate(arguments)]
+        for value in inputs:
+            value.meta[ALIAS] = None
         for inner in body:
             self._read(inner)
         self.returns_tensors = all(tensor_of(value) for value in end.operands)
