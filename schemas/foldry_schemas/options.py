@@ -13,7 +13,7 @@ from foldry_schemas.plan import Plan
 Format = Literal["onnx", "onnxtxt", "tflite", "circle", "mlir", "tvmscript", "jsonl"]
 Target = Literal["onnx", "onnxruntime"]
 Mode = Literal["inference", "training"]
-Device = Literal["cpu"]
+Device = Literal["cpu", "cuda", "webgpu"]
 
 
 class Options(Document):

@@ -8,14 +8,18 @@ from foldry_schemas.errors import ErrorCode, FoldryError
 ProblemCode = Literal[
     ErrorCode,
     "invalid-request",
+    "unauthorized",
     "forbidden",
     "not-found",
+    "missing-file",
     "not-ready",
     "cancelled",
     "timed-out",
     "out-of-memory",
     "crashed",
     "internal-error",
+    "queue-full",
+    "no-worker",
     "unavailable",
 ]
 
@@ -28,14 +32,18 @@ _STATUS_AND_TITLE: dict[ProblemCode, tuple[int, str]] = {
     "cannot-comply": (422, "This cannot be done for this model"),
     "limit-exceeded": (413, "The input is past a limit"),
     "invalid-request": (422, "The request is not valid"),
+    "unauthorized": (401, "An API key is needed"),
     "forbidden": (403, "The request comes from elsewhere"),
     "not-found": (404, "Not found"),
+    "missing-file": (422, "The server does not have this file"),
     "not-ready": (409, "The job has no result"),
     "cancelled": (409, "The job was cancelled"),
     "timed-out": (422, "The job ran out of time"),
     "out-of-memory": (422, "The job ran out of memory"),
     "crashed": (500, "The job crashed"),
     "internal-error": (500, "Foldry failed"),
+    "queue-full": (429, "The queue is full"),
+    "no-worker": (503, "No worker has this device"),
     "unavailable": (503, "The service is not available"),
 }
 

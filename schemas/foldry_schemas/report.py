@@ -6,6 +6,8 @@ from foldry_schemas.base import Document
 from foldry_schemas.options import Device, Format, Options
 from foldry_schemas.plan import Plan
 
+Verdict = Literal["verified", "verified-in-regions", "not-verified"]
+
 
 class ModelSummary(Document):
     """The size of a model."""
@@ -56,7 +58,7 @@ class Refusal(Document):
 class Check(Document):
     """How the result was compared with the original."""
 
-    verdict: Literal["verified", "verified-in-regions", "not-verified"]
+    verdict: Verdict
     summary: str
     """The verdict in a sentence, with what could not be run."""
     judge: str | None = None

@@ -1,0 +1,91 @@
+"""A batch: the jobs that it stands for, and their summary."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import product
+from pathlib import PurePosixPath
+from typing import Any
+
+from foldry_schemas.base import Document
+from foldry_schemas.errors import FoldryError
+from foldry_schemas.job import JobSummary, Status
+from foldry_schemas.options import Options
+from foldry_schemas.order import MAX_BATCH_JOBS, BatchOrder, Order
+
+_MOST_FOLDER_CHARACTERS = 60
+_COLUMNS = (
+    *("model", "folder", "device", "status", "cached", "verdict", "max_error"),
+    *("speedup", "speedup_low", "speedup_high", "before_ms", "after_ms", "result", "error", "id"),
+)
+_FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+class Batch(Document):
+    """Jobs that were ordered together."""
+
+    id: str
+    created_at: datetime
+    total: int
+    counts: dict[Status, int]
+    finished: bool
+
+
+def orders_of(batch: BatchOrder) -> list[tuple[str, Order]]:
+    """Each job's order, after the folder that its result has to itself."""
+    devices = [{"device": device} for device in dict.fromkeys(batch.devices)] or [{}]
+    count = len(batch.models) * len(batch.option_sets) * len(devices)
+    if count > MAX_BATCH_JOBS:
+        raise FoldryError(
+            "limit-exceeded", f"The batch has {count:,} jobs; split it at {MAX_BATCH_JOBS:,}."
+        )
+    orders = []
+    for folder, model in zip(_folders(batch), batch.models, strict=True):
+        for (number, shared), device in product(enumerate(batch.option_sets, 1), devices):
+            options = Options.parse(_given(shared) | _given(model.options) | device)
+            variant = [f"options-{number}"] * (len(batch.option_sets) > 1)
+            variant += [options.device] * (len(devices) > 1)
+            order = Order(**{**dict(model), "options": options}, no_cache=batch.no_cache)
+            orders.append((str(PurePosixPath(folder, *variant)), order))
+    return orders
+
+
+def _given(options: Options) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in options.model_fields_set}
+
+
+def _folders(batch: BatchOrder) -> Iterator[PurePosixPath]:
+    """Named after the models, and distinct on file systems that ignore case too."""
+    paths = [PurePosixPath(model.model.name) for model in batch.models]
+    taken = {str(folder).casefold() for path in paths for folder in path.parents}
+    tries: Counter[str] = Counter()
+    for path in paths:
+        stem = path.stem[:_MOST_FOLDER_CHARACTERS].strip(".") or "model"
+        folder = plain = path.with_name(stem)
+        while str(folder).casefold() in taken:
+            tries[str(plain)] += 1
+            folder = path.with_name(f"{stem}-{tries[str(plain)] + 1}")
+        taken.add(str(folder).casefold())
+        yield folder
+
+
+def as_csv(jobs: Iterable[JobSummary]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _COLUMNS, extrasaction="ignore")
+    writer.writeheader()
+    for job in jobs:
+        row = dict(job) | {"error": job.error and job.error.detail}
+        if speedup := job.speedup:
+            row.update(speedup=speedup.ratio, speedup_low=speedup.low, speedup_high=speedup.high)
+        if artifact := job.artifact:
+            row["result"] = f"{job.folder}/{(artifact.members or [artifact.name])[0]}"
+        writer.writerow({name: _as_text(cell) for name, cell in row.items()})
+    return text.getvalue()
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would evaluate a name that starts like a formula."""
+    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if risky else cell
