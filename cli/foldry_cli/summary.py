@@ -1,10 +1,19 @@
 """A report in a few lines, for a person."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from foldry_cli.terminal import printable
-from foldry_schemas.report import AppliedRule, Choice, ModelSummary, Refusal, Report, Timing
+from foldry_schemas.report import (
+    AppliedRule,
+    Choice,
+    Measurement,
+    ModelSummary,
+    Refusal,
+    Report,
+    Timing,
+)
 
 _MOST_LINES = 6
 
@@ -53,11 +62,24 @@ def _speed(timing: Timing) -> list[str]:
         "faster": f"{speedup.ratio:.2f}x faster",
         "slower": f"slower, at {speedup.ratio:.2f}x the speed",
     }.get(speedup.verdict, speedup.verdict)
+    where = f"threads: {host.threads}" if host.device == "cpu" else f"through {host.device}"
     return [
         f"{verdict} (95% interval {speedup.low:.2f}x to {speedup.high:.2f}x)",
         f"median {timing.before.median_ms:.4g} ms -> {timing.after.median_ms:.4g} ms "
-        f"on {host.processor}, threads: {host.threads}",
+        f"on {host.processor}, {where}",
+        *_fallback("before", timing.before),
+        *_fallback("after", timing.after),
     ]
+
+
+def _fallback(when: str, measured: Measurement) -> list[str]:
+    if measured.gpu_nodes is None:
+        return []
+    counts = Counter({operator: len(names) for operator, names in measured.cpu_nodes.items()})
+    share = f"{counts.total()} of {counts.total() + measured.gpu_nodes}"
+    operators = [f"{operator} ({count})" for operator, count in counts.most_common()]
+    listed = f": {', '.join(_first(operators))}" if operators else ""
+    return [f"{when}, {share if measured.gpu_nodes else 'all'} nodes fell back to the CPU{listed}"]
 
 
 def _choice(choice: Choice) -> str:

@@ -50,6 +50,13 @@ class GraphJob(Job):
         self._checker: Checker | None = None
         self._rolled_back: dict[Site, str] = {}
         self._choices: list[Choice] = []
+        self._runs_on_gpu = options.device != "cpu" and not (
+            options.no_verify and options.no_benchmark
+        )
+        if self._runs_on_gpu:
+            from foldry.timing.host import working_gpu
+
+            working_gpu(options.device)
 
     def run(self, given: Model, inputs: Samples) -> Result:
         self._say("read", "Reading the model")
@@ -99,6 +106,10 @@ class GraphJob(Job):
     def _prepare(self, model: ir.Model, samples: Sequence[Feeds]) -> list[str]:
         prepared = prepare(model, samples, self._options)
         self._start = prepared.model
+        if self._runs_on_gpu:
+            from foldry.checking.on_device import require_work_for
+
+            require_work_for(self._options.device, self._start, self._scratch)
         self._restrict(untied=self._restrictions.untied | untied_dimensions(self._start, samples))
         if not self._options.no_verify:
             self._start_checking(prepared.reference, samples)

@@ -74,6 +74,7 @@ class Host(Document):
 
     device: Device
     processor: str
+    """The name of the CPU or GPU."""
     threads: int
     runtime: str
     system: str
@@ -87,7 +88,14 @@ class Measurement(Document):
     load_ms: float | None = None
     peak_memory_bytes: int | None = None
     operator_ms: dict[str, float]
-    """Time in one run, by operator type, as the runtime executes the model; or by function."""
+    """Time in one run, by operator type, as the runtime executes the model; or by function.
+
+    Empty on a GPU.
+    """
+    gpu_nodes: int | None = None
+    """With a GPU: how many nodes ran on it, without the copies to and from it."""
+    cpu_nodes: dict[str, list[str]] = {}
+    """With a GPU: the nodes that fell back to the CPU, by operator type."""
 
 
 class Speedup(Document):

@@ -1,6 +1,7 @@
 """Holds candidates to the results of the original."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,10 +11,12 @@ import onnx_ir as ir
 
 from foldry import runtime
 from foldry.checking.compare import Difference, compare
+from foldry.checking.on_device import DeviceCheck
 from foldry.checking.reference import establish
 from foldry.checking.regions import jittered
 from foldry.checking.running import RejectedError
 from foldry.checking.staging import Stage
+from foldry.checking.tolerance import SPREAD_OF_ROUNDING
 from foldry.checking.trial import difference_in_regions, differences, tolerances_for
 from foldry.checking.validity import checker_complaint, interface_change
 from foldry.runtime import Feeds
@@ -24,8 +27,7 @@ from foldry_schemas.report import Check
 Results = Sequence[Sequence[Array]]
 """Each output, for each sample."""
 
-_SPREAD_OF_ROUNDING = 10
-"""How much further off than the jittered original a candidate may be, to be checked in regions."""
+_ON_DEVICE = "On the GPU"
 _RUNTIME_NOTE = "ONNX Runtime's own optimizations change what the original does:"
 
 
@@ -47,7 +49,9 @@ class Checker:
         self._differences = partial(
             differences, self._bench, cases=self._cases, tolerances=tolerances
         )
-        self._max_error, self._needed_regions = 0.0, False
+        on_gpu = options.device != "cpu"
+        self._device_check = DeviceCheck(self._bench, self._differences) if on_gpu else None
+        self._max_error, self._needed_regions, self._matched_on_device = 0.0, False, 0
         self.frozen = self._bench.harness.frozen
         """Outputs of the main-graph nodes that no check can see into; rewrites must spare them."""
         self.notes: list[str] = []
@@ -64,20 +68,22 @@ class Checker:
             runnable, observed = self._bench.harness.apply(candidate)
         except RejectedError as error:
             return f"Around an operator that cannot run, {error}."
-        max_error, needs_regions = 0.0, False
+        max_error, needs_regions, matched = 0.0, False, Counter[str]()
         with self._stage.file(runnable) as path:
             if complaint := self._invalidity(candidate, path if runnable is candidate else None):
                 return f"The graph is invalid: {complaint}"
-            for switch, difference in self._judged(path, observed):
+            for setting, difference in self._judged(path, observed):
                 if difference.complaint and not self._may_be_rounding(difference):
-                    return f"With the runtime's optimizations {switch}, {difference.complaint}."
+                    return f"{setting}, {difference.complaint}."
                 needs_regions |= bool(difference.complaint)
+                matched[setting] += not difference.complaint
                 max_error = max(max_error, difference.error)
         if needs_regions:
             found = difference_in_regions(self._bench, runnable, self._cases)
             if found.complaint:
                 return f"Checked region by region, {found.complaint}."
         self._max_error, self._needed_regions = max_error, needs_regions
+        self._matched_on_device = matched[_ON_DEVICE]
         return None
 
     @property
@@ -117,6 +123,8 @@ class Checker:
                 " End to end, this model amplifies rounding past the tolerance: the original "
                 f"misses it {self._own_excess:.1f}-fold when its weights move by a last digit."
             )
+        if self._device_check:
+            summary += f" {self._device_check.summary(self._matched_on_device, len(self._cases))}"
         if self.frozen:
             summary += f" Nodes left as they were: {len(self._bench.harness.whole)}."
         return Check(
@@ -133,12 +141,15 @@ class Checker:
         self._stage.close()
 
     def _judged(self, path: Path, observed: dict[str, str]) -> Iterator[tuple[str, Difference]]:
-        """The differences with the runtime's optimizations off, then on, less the excused ones."""
+        """The differences in each setting, less the excused ones."""
         for difference in self._differences(path, observed, optimized=False):
-            yield "off", difference
+            yield "With the runtime's optimizations off", difference
         for position, difference in enumerate(self._differences(path, observed, optimized=True)):
             if not (difference.complaint and self._is_excused(difference, position)):
-                yield "on", difference
+                yield "With the runtime's optimizations on", difference
+        if self._device_check:
+            for difference in self._device_check.judged(path, observed):
+                yield _ON_DEVICE, difference
 
     def _invalidity(self, candidate: ir.Model, staged: Path | None) -> str | None:
         """What ONNX's checker holds against the candidate but not against the reference."""
@@ -178,7 +189,7 @@ class Checker:
         """Whether rounding alone takes the original about as far out of tolerance."""
         return (
             math.isfinite(difference.excess)
-            and difference.excess <= _SPREAD_OF_ROUNDING * self._own_excess
+            and difference.excess <= SPREAD_OF_ROUNDING * self._own_excess
         )
 
     @cached_property

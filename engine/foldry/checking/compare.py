@@ -25,6 +25,8 @@ class Difference:
     """The largest difference, relative to the largest expected value."""
     excess: float = math.inf
     """With a complaint: how many times the tolerance the worst element is off."""
+    ran: bool = True
+    """Whether there was a result at all."""
 
     @classmethod
     def worst(cls, parts: Iterable["Difference"]) -> "Difference":

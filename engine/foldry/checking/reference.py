@@ -18,7 +18,7 @@ from foldry.checking.running import Outputs, RejectedError, Runner
 from foldry.checking.staging import Stage
 from foldry.runtime import Feeds
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.options import Options
+from foldry_schemas.options import Device, Options
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,11 @@ class Bench:
     observed: dict[str, str]
     """Which of its outputs holds each result to compare."""
 
-    def load(self, path: Path, observed: dict[str, str], *, optimized: bool) -> Runner:
+    def load(
+        self, path: Path, observed: dict[str, str], *, optimized: bool, device: Device = "cpu"
+    ) -> Runner:
         threads = runtime.threads_for(self.options.threads)
-        return Runner(path, observed, optimized=optimized, threads=threads)
+        return Runner(path, observed, optimized=optimized, threads=threads, device=device)
 
 
 def establish(

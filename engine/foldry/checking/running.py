@@ -9,6 +9,7 @@ import psutil
 
 from foldry import runtime
 from foldry.runtime import Feeds
+from foldry_schemas.options import Device
 
 Outputs = dict[str, Any]
 _POLL_SECONDS = 0.02
@@ -26,10 +27,12 @@ class Runner:
     """A loaded model. `observed` maps the labels of results to the outputs that hold them."""
 
     def __init__(
-        self, path: Path, observed: dict[str, str], *, optimized: bool, threads: int
+        self, path: Path, observed: dict[str, str], *, optimized: bool, threads: int, device: Device
     ) -> None:
         try:
-            self._session = runtime.open_session(path, optimized=optimized, threads=threads)
+            self._session = runtime.open_session(
+                path, optimized=optimized, threads=threads, device=device
+            )
         except Exception as error:  # The runtime's errors share no narrower base.
             raise RejectedError(runtime.explain(error)) from None
         self._observed = observed

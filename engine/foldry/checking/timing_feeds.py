@@ -1,5 +1,6 @@
 """The inputs to time a model at."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -26,13 +27,19 @@ def timing_feeds(
         try:
             with stage.file(model) as path:
                 outputs = {str(value.name): str(value.name) for value in model.graph.outputs}
-                runner = Runner(path, outputs, optimized=True, threads=threads)
+                runner = Runner(
+                    path, outputs, optimized=True, threads=threads, device=options.device
+                )
+            if samples and options.device != "cpu":
+                runner.run(samples[0], math.inf)  # A failure may be the device's, not the sample's.
+                return samples[0], None
             if samples:
                 return run_given(runner, samples[0], 1).feeds, None
             search = Search(generator, lambda feeds: runner.run(feeds, seconds))
             feeds = search.typical()
         except RejectedError as error:
-            return None, f"Not timed, because ONNX Runtime does not load the original: {error}."
+            fault = "does not load" if options.device == "cpu" else f"on {options.device} fails on"
+            return None, f"Not timed, because ONNX Runtime {fault} the original: {error}."
     if feeds is None:
         return None, (
             f"Not timed, because the model runs on none of the generated inputs: "

@@ -17,6 +17,8 @@ _BY_TYPE = {
     ir.DataType.FLOAT16: 1e-2,
     ir.DataType.BFLOAT16: 5e-2,
 }
+SPREAD_OF_ROUNDING = 10
+"""Where the original itself misses the tolerance: how much further off rounding may put another."""
 _EIGHT_BITS_OR_FEWER = 0.25
 _MASK_MAGNITUDE, _MASK_GAP = 1e3, 100
 _SURVEYED_ELEMENTS = 1 << 16

@@ -13,7 +13,7 @@ from foldry.checking.reference import Bench, Case
 from foldry.checking.regions import Regions
 from foldry.checking.running import RejectedError, Runner
 from foldry.checking.tolerance import Tolerance, coarsest_on_the_way, tolerance_for
-from foldry_schemas.options import Options
+from foldry_schemas.options import Device, Options
 
 Tolerances = Mapping[str, Tolerance]
 
@@ -42,12 +42,13 @@ def differences(
     tolerances: Tolerances,
     *,
     optimized: bool,
+    device: Device = "cpu",
 ) -> Iterator[Difference]:
     """One difference for each case, worked out only when it is asked for."""
     try:
-        runner = bench.load(path, observed, optimized=optimized)
+        runner = bench.load(path, observed, optimized=optimized, device=device)
     except RejectedError as error:
-        yield from [Difference(f"the model does not load: {error}")] * len(cases)
+        yield from [Difference(f"the model does not load: {error}", ran=False)] * len(cases)
         return
     for case in cases:
         yield _difference(runner, case, tolerances)
@@ -89,7 +90,7 @@ def _difference(runner: Runner, case: Case, tolerances: Tolerances) -> Differenc
     try:
         results = runner.run(case.feeds, case.patience)
     except RejectedError as error:
-        return Difference(f"the model fails on {_describe(case)}: {error}")
+        return Difference(f"the model fails on {_describe(case)}: {error}", ran=False)
     found = []
     for label, got in results.items():
         difference = compare(got, case.expected[label], tolerances[label])

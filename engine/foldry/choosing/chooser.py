@@ -35,10 +35,12 @@ class Chooser:
     ) -> None:
         self._path = scratch / "region.onnx"
         self._threads = runtime.threads_for(options.threads)
+        self._device = options.device
         self._samplers = [Sampler(feeds, self._path, self._threads) for feeds in _distinct(samples)]
         self._seconds_left = options.search_seconds
         # In the whole model, the other layers push a region's weights out of the caches.
-        self._other_layers = np.ones(min(weight_bytes, _LARGEST_CACHE_BYTES), np.uint8)
+        evicted = min(weight_bytes, _LARGEST_CACHE_BYTES) if self._device == "cpu" else 0
+        self._other_layers = np.ones(evicted, np.uint8)
         self._by_region: dict[Hashable, Choice] = {}
         self.untimed = 0
         """How many regions came after the time was up."""
@@ -108,11 +110,18 @@ class Chooser:
         trials = []
         # A variant that the runtime cannot run is simply not chosen.
         with suppress(*runtime.ERRORS):
-            sessions = [s.open(workspace.model, self._path, self._threads, True) for s in sides]
+            sessions = [
+                s.open(workspace.model, self._path, self._threads, True, self._device)
+                for s in sides
+            ]
             for sampler in self._samplers:
                 feeds = sampler.feeds(list({*sides[0].inputs, *sides[1].inputs}), workspace)
                 before, after = (
-                    runtime.bind(session, {str(v.name): feeds[str(v.name)] for v in side.inputs})
+                    runtime.bind_for_timing(
+                        session,
+                        {str(v.name): feeds[str(v.name)] for v in side.inputs},
+                        self._device,
+                    )
                     for session, side in zip(sessions, sides, strict=True)
                 )
                 trials.append(_trial(variant, self._race(before, after)))

@@ -11,6 +11,7 @@ from foldry import formats, runtime
 from foldry.graph.facts import dtype, facts, is_literal, literal, operands
 from foldry.graph.operators import captures, is_random
 from foldry.rewriting.target import RUNTIME_DOMAIN
+from foldry_schemas.options import Device
 
 
 @dataclass
@@ -20,7 +21,9 @@ class Excerpt:
     weights: list[ir.Value]
     outputs: Sequence[ir.Value]
 
-    def open(self, whole: ir.Model, path: Path, threads: int, optimized: bool) -> runtime.Session:
+    def open(
+        self, whole: ir.Model, path: Path, threads: int, optimized: bool, device: Device = "cpu"
+    ) -> runtime.Session:
         symbols: dict[object, str] = {}
         graph = onnx.helper.make_graph(
             self.nodes,
@@ -39,7 +42,7 @@ class Excerpt:
             value.const_value = literal(weight)
             model.graph.register_initializer(value)
         formats.write(model, path)
-        return runtime.open_session(path, optimized=optimized, threads=threads)
+        return runtime.open_session(path, optimized=optimized, threads=threads, device=device)
 
 
 def excerpt(

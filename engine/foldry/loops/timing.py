@@ -86,7 +86,7 @@ def timing_of(functions: Mapping[str, Timed], options: Options) -> Timing:
     before = {name: race.before for name, race in races.items()}
     after = {name: race.after for name, race in races.items()}
     total = Race(_totals(before), _totals(after))
-    host = describe_host(options.device, runtime.threads_for(options.threads))
+    host = describe_host("cpu", runtime.threads_for(options.threads))  # TVM compiles for the CPU.
     return Timing(
         host=host.model_copy(update={"runtime": next(iter(functions.values())).runtime}),
         input_shapes={

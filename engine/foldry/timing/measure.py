@@ -25,21 +25,23 @@ _BEYOND_DOUBT = 1.25
 def measure(
     before: ir.Model, after: ir.Model, feeds: Feeds, options: Options, scratch: Path
 ) -> Timing:
-    threads = runtime.threads_for(options.threads)
     with _as_files(before, after, scratch) as paths:
-        races = [_race(paths, feeds, threads, after_first=False)]
+        races = [_race(paths, feeds, options, after_first=False)]
         first = races[0].speedup
         if first.verdict != "no measurable change" and not (
             first.low > _BEYOND_DOUBT or first.high < 1 / _BEYOND_DOUBT
         ):
-            races.append(_race(paths, feeds, threads, after_first=True))
+            races.append(_race(paths, feeds, options, after_first=True))
         pooled = Race([t for r in races for t in r.before], [t for r in races for t in r.after])
+        old = _measurement(pooled.before, paths[0], feeds, options)
+        new = _measurement(pooled.after, paths[1], feeds, options)
+        device = options.device if old.gpu_nodes or new.gpu_nodes else "cpu"
         return Timing(
-            host=describe_host(options.device, threads),
+            host=describe_host(device, runtime.threads_for(options.threads)),
             input_shapes={n: list(v.shape) for n, v in feeds.items() if isinstance(v, np.ndarray)},
             rounds=len(pooled.before),
-            before=_measurement(pooled.before, paths[0], feeds, threads),
-            after=_measurement(pooled.after, paths[1], feeds, threads),
+            before=old,
+            after=new,
             speedup=_agreed(pooled, races),
         )
 
@@ -49,7 +51,7 @@ def speedup_of(
 ) -> Speedup | None:
     """Only how the two compare; None if one does not run."""
     with _as_files(before, after, scratch) as paths, suppress(*runtime.ERRORS):
-        return _race(paths, feeds, runtime.threads_for(options.threads), after_first=False).speedup
+        return _race(paths, feeds, options, after_first=False).speedup
     return None
 
 
@@ -64,11 +66,11 @@ def _as_files(before: ir.Model, after: ir.Model, scratch: Path) -> Iterator[list
         yield paths
 
 
-def _race(paths: list[Path], feeds: Feeds, threads: int, *, after_first: bool) -> Race:
-    calls = {
-        path: runtime.bind(runtime.open_session(path, optimized=True, threads=threads), feeds)
-        for path in (reversed(paths) if after_first else paths)
-    }
+def _race(paths: list[Path], feeds: Feeds, options: Options, *, after_first: bool) -> Race:
+    threads, device, calls = runtime.threads_for(options.threads), options.device, {}
+    for path in reversed(paths) if after_first else paths:
+        session = runtime.open_session(path, optimized=True, threads=threads, device=device)
+        calls[path] = runtime.bind_for_timing(session, feeds, device)
     return race(calls[paths[0]], calls[paths[1]], _SECONDS)
 
 
@@ -84,6 +86,7 @@ def _agreed(pooled: Race, races: list[Race]) -> Speedup:
     )
 
 
-def _measurement(seconds: list[float], path: Path, feeds: Feeds, threads: int) -> Measurement:
+def _measurement(seconds: list[float], path: Path, feeds: Feeds, options: Options) -> Measurement:
     median, p90 = (1000 * float(np.quantile(seconds, q)) for q in (0.5, 0.9))
-    return Measurement(median_ms=median, p90_ms=p90, **footprint(path, feeds, threads))
+    found = footprint(path, feeds, runtime.threads_for(options.threads), options.device)
+    return Measurement(median_ms=median, p90_ms=p90, **found)

@@ -1,8 +1,12 @@
-"""Time per operator type, from the runtime's profile."""
+"""Time per operator type, and where each node ran, from the runtime's profile."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from foldry.runtime import CPU_PROVIDER
+
+_COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
 
 def operator_ms(events: Iterable[Mapping[str, Any]]) -> dict[str, float]:
@@ -21,6 +25,22 @@ def operator_ms(events: Iterable[Mapping[str, Any]]) -> dict[str, float]:
         finished.append(event)
         total[event["args"]["op_name"]] += max(0, own)
     return {name: microseconds / 1000 for name, microseconds in total.most_common()}
+
+
+def placement(events: Iterable[Mapping[str, Any]]) -> tuple[int, dict[str, list[str]]]:
+    """How many nodes ran on the GPU; and the names of those that ran on the CPU, by operator."""
+    nodes = dict.fromkeys(
+        (event["args"]["provider"], event["args"]["op_name"], event["name"])
+        for event in events
+        if event["cat"] == "Node" and "provider" in event["args"]
+    )
+    on_gpu, on_cpu = 0, dict[str, list[str]]()
+    for provider, operator, name in nodes:
+        if provider == CPU_PROVIDER:
+            on_cpu.setdefault(operator, []).append(name.removesuffix("_kernel_time"))
+        else:
+            on_gpu += operator not in _COPIES
+    return on_gpu, on_cpu
 
 
 def _has_body(event: Mapping[str, Any]) -> bool:

@@ -9,6 +9,7 @@ import re
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -17,14 +18,17 @@ from foldry import runtime
 
 
 def main() -> None:
-    model, feeds, threads = pickle.load(sys.stdin.buffer)
+    model, feeds, threads, device = pickle.load(sys.stdin.buffer)
+    load = partial(runtime.open_session, model, optimized=True, threads=threads, device=device)
+    if device != "cpu":
+        load()  # Starting the driver is not the model's cost.
     idle, start = psutil.Process().memory_info().rss, time.perf_counter()
-    session = runtime.open_session(model, optimized=True, threads=threads)
+    session = load()
     load_ms = 1000 * (time.perf_counter() - start)
     _run_twice(session, feeds)
     peak = _peak_bytes() - idle
     del session  # The profiler's own memory must not count, hence a second session.
-    session = runtime.open_session(model, optimized=True, threads=threads, profile=model)
+    session = load(profile=model)
     _run_twice(session, feeds)
     print(json.dumps([load_ms, peak, session.end_profiling()]))
 

@@ -24,7 +24,8 @@ def guard_on_demand(test: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     expect(mix.inputs[0] is choice.outputs[0] is not mix.inputs[1])
     expect(shape(choice.outputs[0]) == shape(weights))
     expect(not isinstance(size, int) or size >= _LEAST_WEIGHTS)
-    g.choose("branch", untimed="branch")
+    # A GPU must finish all its work before the CPU can take a branch.
+    g.choose("branch", untimed="branch" if g.options.device == "cpu" else None)
 
     def guarded() -> list[ir.Value]:
         cleared = g.like(choice, g.like(test, weights), *choice.inputs[1:])

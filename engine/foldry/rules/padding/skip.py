@@ -34,6 +34,8 @@ def skip_padding(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     region = find_region(graph, grid, sized_by)
     require(any(member.attention for member in region.members.values()), _obstacle(graph, grid))
     require(g.opset >= _FIRST_OPSET, f"this needs opset {_FIRST_OPSET}; use --opset")
+    if g.options.device != "cpu":
+        g.choose("packed")  # A GPU waits for the count of tokens, and may have had cores to spare.
     return _on_packed_tokens(g, region)
 
 
