@@ -16,6 +16,7 @@ from foldry.formats.errors import UnreadableError, malformed
 from foldry.formats.onnx import wire
 from foldry.formats.onnx.encode import MARK, Detached, detach
 from foldry.formats.onnx.external import OWN_FILE, refer, unrefer
+from foldry.formats.onnx.limits import is_about_depth, too_deep
 from foldry.formats.onnx.walk import tensors
 from foldry.weights import SMALL_BYTES, StoredTensor
 from foldry_schemas.errors import FoldryError
@@ -47,7 +48,9 @@ def parse(file: IO[bytes], name: str) -> onnx.ModelProto:
         )
         data = b"".join(piece for piece in pieces if isinstance(piece, bytes))
         proto = onnx.ModelProto.FromString(data)
-    except (wire.WireError, DecodeError):
+    except (wire.WireError, DecodeError) as error:
+        if isinstance(error, wire.TooDeepError) or is_about_depth(error):
+            raise too_deep() from None
         if name.endswith((".data", "_data", ".bin")):
             complaint = "looks like a model's external data. Give the .onnx file beside it."
         elif not starts_like_a_model:

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from foldry.collector import collector_paused
 from foldry.formats.errors import UnreadableError, malformed
 from foldry.formats.onnx.external import ExternalData
+from foldry.formats.onnx.limits import check_limits
 from foldry.formats.onnx.maps import hide_maps
 from foldry.formats.onnx.slots import replace_tensors
 from foldry.formats.onnx.structure import check_structure
@@ -31,6 +32,7 @@ def decode(proto: onnx.ModelProto, data: ExternalData) -> tuple[ir.Model, list[s
             "Clear that field, or export the model for inference.",
             "cannot-comply",
         )
+    check_limits(proto)
     densifier = Densifier(data)
     for body, attributes in bodies(proto):
         hide_maps(body)

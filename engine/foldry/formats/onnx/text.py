@@ -5,10 +5,12 @@ from typing import IO
 
 import onnx
 import onnx_ir as ir
+from google.protobuf.message import DecodeError
 
 from foldry.formats.archive import Writer
 from foldry.formats.errors import UnreadableError
 from foldry.formats.onnx.encode import to_proto
+from foldry.formats.onnx.limits import is_about_depth, too_deep
 from foldry.formats.onnx.walk import tensors
 from foldry_schemas.errors import FoldryError
 
@@ -21,7 +23,9 @@ def parse(file: IO[bytes]) -> onnx.ModelProto:
         return onnx.parser.parse_model(file.read().decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise UnreadableError("is neither an ONNX model nor UTF-8 text. Export it again.") from None
-    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError) as error:
+    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:
+        if is_about_depth(error):
+            raise too_deep() from None
         raise UnreadableError(f"is not valid ONNX text: {_explain(error)}.") from None
 
 

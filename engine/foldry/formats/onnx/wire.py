@@ -27,6 +27,10 @@ class WireError(Exception):
     """Bytes that are not a protobuf message."""
 
 
+class TooDeepError(WireError):
+    """Messages are nested more deeply than protobuf parses."""
+
+
 class CutShortError(WireError):
     """A field that runs past the end of its message."""
 
@@ -106,7 +110,7 @@ def replace_tensors(
 
     def splice(message: str, start: int, end: int, depth: int) -> list[Piece]:
         if depth > _MAX_DEPTH:
-            raise WireError
+            raise TooDeepError
         routes = _ROUTES[message]
         pieces: list[Piece] = []
         for field in fields(file, start, end):
