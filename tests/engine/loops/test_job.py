@@ -77,8 +77,9 @@ def test_a_function_that_leaves_its_buffers_is_neither_changed_nor_compiled(run)
 
 
 def test_tvm_builds_and_runs_both_versions(run):
-    report = run(LAYER, no_benchmark=False, threads=1).report
+    report = run(LAYER, no_benchmark=False, threads=1, device="cuda").report
 
+    assert report.timing.host.device == "cpu"
     assert report.timing.host.runtime.startswith("tvm ")
     assert list(report.timing.after.operator_ms) == ["main"]
     assert not report.rolled_back

@@ -16,6 +16,12 @@ def test_the_guard_runs_only_in_a_branch(odd, opset):
     assert (result.ops.count("If"), result.ops.count("Where"), result.counts["Where"]) == (1, 1, 2)
 
 
+def test_for_a_gpu_the_branch_has_to_be_measured():
+    model = layer(scores=masked("never"), weights=GUARDED)
+    passes = ["fold", "attention.guard-on-demand"]
+    assert not rewritten(model, feeds(), passes=passes, device="cuda").counts["If"]
+
+
 @pytest.mark.parametrize(
     "parts",
     [

@@ -137,6 +137,12 @@ def test_every_head_is_right_for_every_mask(head):
     assert packed_tokens(result.model, batch(MASKS["right"])) == (10 if head == "last token" else 8)
 
 
+def test_for_a_gpu_tokens_are_packed_only_by_a_measured_choice():
+    model = encoder(MASKINGS["lowest float"], HEADS["mean"])
+    assert not rewritten(model, [], device="cuda").applied["padding.skip"]
+    assert rewritten(model, EVERY_MASK, variant="packed", device="cuda").applied["padding.skip"]
+
+
 def test_a_masked_first_token_and_a_row_of_zeros_are_computed():
     result = rewritten(encoder(MASKINGS["lowest float"], HEADS["first token"]), EVERY_MASK)
     assert packed_tokens(result.model, batch(MASKS["left"])) == 5 + 2
