@@ -6,6 +6,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from foldry_cli.gate import add_gate_flag
 from foldry_schemas.options import Options
 from foldry_schemas.plan import read_plan
 
@@ -17,6 +18,23 @@ def add_data_dir_flag(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="Where jobs are kept; by default FOLDRY_DATA_DIR, or the user's data folder.",
     )
+
+
+def add_job_flags(parser: argparse.ArgumentParser) -> None:
+    """What `optimize` and `batch` share."""
+    add = parser.add_argument
+    add(
+        "--inputs",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="F.npz",
+        help="Sample inputs; repeat it for several.",
+    )
+    add("--server", metavar="URL", help="Work on this server, with the key in FOLDRY_API_KEY.")
+    add("--no-cache", action="store_true", help="Have the server ignore identical earlier jobs.")
+    add_gate_flag(parser)
+    add_option_flags(parser)
 
 
 def add_option_flags(parser: argparse.ArgumentParser) -> None:

@@ -7,27 +7,20 @@ import importlib
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NoReturn
 
-from foldry_cli.terminal import printable
+from foldry_cli.process import TerminatedError
+from foldry_cli.terminal import complain, print_document
+
+if TYPE_CHECKING:
+    from foldry_schemas.problem import ProblemCode
 
 _COMMANDS = {
     "optimize": "Optimize a model, check it against the original, and time it.",
+    "batch": "Optimize many models, with several option sets and on several devices.",
     "passes": "List the rules that --passes and --skip can name.",
     "serve": "Run the HTTP API, with a worker and Redis.",
     "worker": "Run a worker for a service.",
-}
-
-_EXIT_CODES = {
-    "invalid-options": 2,
-    "invalid-request": 2,
-    "invalid-model": 3,
-    "invalid-inputs": 3,
-    "cannot-comply": 4,
-    "limit-exceeded": 4,
-    "timed-out": 4,
-    "out-of-memory": 4,
-    "forbidden": 5,
-    "unavailable": 5,
 }
 
 
@@ -38,9 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     try:
         arguments = _parser(words).parse_args(words or ["--help"])
-        return _explaining_errors(lambda: arguments.run(arguments))
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return _explaining_errors(lambda: arguments.run(arguments), words)
+    except KeyboardInterrupt as stop:
+        _answer_in_json(words, "cancelled", "The command was interrupted.")
+        return 128 + (signal.SIGTERM if isinstance(stop, TerminatedError) else signal.SIGINT)
 
 
 class _ShowVersion(argparse.Action):
@@ -54,7 +48,12 @@ class _ShowVersion(argparse.Action):
 
 
 def _parser(words: list[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            _answer_in_json(words, "invalid-options", message)
+            super().error(message)
+
+    parser = Parser(
         prog="foldry",
         description="Makes models faster, and shows the evidence.",
         allow_abbrev=False,
@@ -70,23 +69,29 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def _explaining_errors(command: Callable[[], None]) -> int:
-    from foldry_schemas.errors import FoldryError
-    from foldry_schemas.problem import ServiceError
+def _explaining_errors(command: Callable[[], int | None], words: list[str]) -> int:
+    from foldry_cli.failures import EXPECTED, exit_code, problem_of
 
     try:
-        command()
-    except (FoldryError, ServiceError) as error:
-        return _fail(error.message, _EXIT_CODES.get(error.code, 1))
+        return command() or 0
     except BrokenPipeError:
         sys.stdout = None  # Or Python would try to flush it once more, and complain.
         return 128 + signal.SIGPIPE
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-        return _fail(cause, _EXIT_CODES["unavailable"])
-    return 0
+    except EXPECTED as error:
+        problem = problem_of(error)
+        _answer_in_json(words, problem.code, problem.detail)
+        complain(problem.detail)
+        return exit_code(problem.code)
+    except Exception as error:
+        _answer_in_json(words, "internal-error", f"Foldry failed: {error!r}.")
+        raise
 
 
-def _fail(message: str, exit_code: int) -> int:
-    print("foldry: error:", *map(printable, message.split("\n")), file=sys.stderr)
-    return exit_code
+def _answer_in_json(words: list[str], code: "ProblemCode", detail: str) -> None:
+    if "--json" in words:
+        from foldry_cli.failures import as_text
+        from foldry_cli.outcome import Outcome
+        from foldry_schemas.problem import Problem
+
+        outcome = Outcome(status="failed", error=Problem.of(code, as_text(detail)))
+        print_document(outcome.model_dump_json(indent=2) + "\n")

@@ -3,10 +3,11 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import product
 from pathlib import PurePosixPath
+from statistics import fmean
 from typing import Any
 
 from foldry_schemas.base import Document
@@ -15,6 +16,7 @@ from foldry_schemas.job import JobSummary, Status
 from foldry_schemas.options import Options
 from foldry_schemas.order import MAX_BATCH_JOBS, BatchOrder, Order
 
+_MAX_ORDERS_BYTES = 32 * 2**20
 _MOST_FOLDER_CHARACTERS = 60
 _COLUMNS = (
     *("model", "folder", "device", "status", "cached", "verdict", "max_error"),
@@ -37,9 +39,12 @@ def orders_of(batch: BatchOrder) -> list[tuple[str, Order]]:
     """Each job's order, after the folder that its result has to itself."""
     devices = [{"device": device} for device in dict.fromkeys(batch.devices)] or [{}]
     count = len(batch.models) * len(batch.option_sets) * len(devices)
-    if count > MAX_BATCH_JOBS:
+    size = count * (_mean_size(batch.models) + _mean_size(batch.option_sets))
+    if count > MAX_BATCH_JOBS or size > _MAX_ORDERS_BYTES:
         raise FoldryError(
-            "limit-exceeded", f"The batch has {count:,} jobs; split it at {MAX_BATCH_JOBS:,}."
+            "limit-exceeded",
+            f"The batch has {count:,} jobs, whose orders take {size / 2**20:.0f} MiB. "
+            f"Split it at {MAX_BATCH_JOBS:,} jobs and {_MAX_ORDERS_BYTES >> 20} MiB.",
         )
     orders = []
     for folder, model in zip(_folders(batch), batch.models, strict=True):
@@ -52,6 +57,10 @@ def orders_of(batch: BatchOrder) -> list[tuple[str, Order]]:
     return orders
 
 
+def _mean_size(documents: Sequence[Document]) -> float:
+    return fmean(len(each.model_dump_json(exclude_defaults=True)) for each in documents)
+
+
 def _given(options: Options) -> dict[str, Any]:
     return {name: getattr(options, name) for name in options.model_fields_set}
 
@@ -60,6 +69,7 @@ def _folders(batch: BatchOrder) -> Iterator[PurePosixPath]:
     """Named after the models, and distinct on file systems that ignore case too."""
     paths = [PurePosixPath(model.model.name) for model in batch.models]
     taken = {str(folder).casefold() for path in paths for folder in path.parents}
+    taken |= {"summary.csv", "summary.json"}
     tries: Counter[str] = Counter()
     for path in paths:
         stem = path.stem[:_MOST_FOLDER_CHARACTERS].strip(".") or "model"

@@ -20,6 +20,7 @@ ProblemCode = Literal[
     "internal-error",
     "queue-full",
     "no-worker",
+    "too-slow",
     "unavailable",
 ]
 
@@ -44,6 +45,7 @@ _STATUS_AND_TITLE: dict[ProblemCode, tuple[int, str]] = {
     "internal-error": (500, "Foldry failed"),
     "queue-full": (429, "The queue is full"),
     "no-worker": (503, "No worker has this device"),
+    "too-slow": (422, "The result misses --min-speedup"),
     "unavailable": (503, "The service is not available"),
 }
 

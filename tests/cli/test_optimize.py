@@ -1,15 +1,15 @@
-import os
-import pty
+import json
 import re
+import shutil
 import socket
-import subprocess
-from contextlib import suppress
 
 import pytest
 
+from foldry_cli.client import Client
 from foldry_schemas.report import Report
+from tests.cli.support import on_a_terminal
 from tests.models import assert_is_optimized_layer
-from tests.service import FOLDRY, environment, eventually, foldry, press_ctrl_c, started
+from tests.service import eventually, foldry, press_ctrl_c, started
 
 
 def imported(done):
@@ -40,16 +40,10 @@ def test_a_local_job_writes_result_report_and_summary_without_the_service(files,
 
 
 def test_progress_shows_on_a_terminal_and_stays_out_of_the_summary(files, tmp_path):
-    screen, terminal = pty.openpty()
-    words = [FOLDRY, "optimize", files.model, "-o", tmp_path / "out.onnx", "--no-benchmark"]
-    env, shown = environment(TERM="xterm"), b""
-    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, stderr=terminal) as process:
-        os.close(terminal)
-        with suppress(OSError):  # How Linux says that the other end is closed.
-            while chunk := os.read(screen, 4096):
-                shown += chunk
-        os.close(screen)
-        assert process.stdout.read().startswith(b"Wrote")
+    printed, shown = on_a_terminal(
+        "optimize", files.model, "-o", tmp_path / "o.onnx", "--no-benchmark"
+    )
+    assert printed.startswith(b"Wrote")
     assert b"Checking" in shown
 
 
@@ -104,16 +98,69 @@ def test_a_server_that_does_not_answer_is_explained(files, tmp_path):
 
 
 def test_ctrl_c_cancels_the_job_on_the_server(server, files, tmp_path):
-    before = server.job_folders()
     words = [files.counter, "--inputs", files.for_ever, "-o", tmp_path / "out.onnx"]
-    with started("optimize", *words, "--server", server.url) as client:
-        eventually(lambda: any(any(f.glob("attempt-*")) for f in server.job_folders() - before))
-        (folder,) = server.job_folders() - before
-        assert press_ctrl_c(client) == 130
-    assert server.job(f"/v1/jobs/{folder.name}")["status"] == "cancelled"
+    with Client(server.url) as client, started("optimize", *words, "--server", server.url) as cli:
+        eventually(lambda: list(client.jobs(status="running")))
+        (job,) = client.jobs(status="running")
+        assert press_ctrl_c(cli) == 130
+        assert client.job(job, wait=30).status == "cancelled"
 
 
-@pytest.mark.parametrize("command", ["optimize", "passes", "serve", "worker"])
+def test_a_cached_job_says_so_and_imports_little(server, files, tmp_path):
+    words = ["optimize", files.model, "-o", tmp_path / "out.onnx", "--no-benchmark", "--json"]
+    words += ["--server", server.url]
+    foldry(*words)
+    (tmp_path / "out.onnx").unlink()
+    again = foldry(*words, PYTHONPROFILEIMPORTTIME="1")
+
+    outcome = json.loads(again.stdout)
+    assert (outcome["status"], outcome["cached"], outcome["error"]) == ("succeeded", True, None)
+    assert_is_optimized_layer(*outcome["files"])
+    assert not imported(again) & {"numpy", "onnx", "rich", "redis"}
+    assert not json.loads(foldry(*words, "--no-cache").stdout)["cached"]
+
+
+@pytest.mark.parametrize(
+    ("words", "exit_code", "code"),
+    [
+        (["--inputs", "absent.npz"], 3, "invalid-inputs"),
+        (["--fast"], 2, "invalid-options"),
+        (["--min-speedup", "nan"], 2, "invalid-options"),
+        (["--min-speedup", "2", "--no-benchmark"], 2, "invalid-options"),
+        (["--server", "ftp://127.0.0.1"], 2, "invalid-options"),
+    ],
+)
+def test_an_error_is_json_too(files, tmp_path, words, exit_code, code):
+    done = foldry("optimize", files.model, "-o", "out.onnx", "--json", *words, cwd=tmp_path)
+    outcome = json.loads(done.stdout)
+    assert (done.returncode, outcome["status"]) == (exit_code, "failed")
+    assert outcome["error"]["code"] == code
+
+
+def test_a_missed_speedup_leaves_the_report_and_no_new_result(server, files, tmp_path):
+    out, report = tmp_path / "out.onnx", tmp_path / "report.json"
+    out.write_text("earlier")
+    words = ["optimize", files.model, "-o", out, "--report", report, "--min-speedup"]
+    for place in ([], ["--server", server.url]):
+        done = foldry(*words, "1000", *place)
+        assert (done.returncode, out.read_text()) == (6, "earlier")
+        assert "1000x" in done.stderr
+        assert "Wrote" not in done.stdout
+        assert Report.model_validate_json(report.read_text()).timing
+        report.unlink()
+    assert foldry(*words, "0.01", *place).returncode == 0
+    assert_is_optimized_layer(out)
+
+
+def test_a_servers_result_does_not_replace_the_weights(server, files, tmp_path):
+    model = shutil.copy(files.external, tmp_path)
+    shutil.copytree(files.data.parent, tmp_path / "weights")
+    done = foldry("optimize", model, "-o", tmp_path / "weights/all.bin", "--server", server.url)
+    assert done.returncode == 2
+    assert (tmp_path / "weights/all.bin").read_bytes() == files.data.read_bytes()
+
+
+@pytest.mark.parametrize("command", ["optimize", "batch", "passes", "serve", "worker"])
 def test_help_loads_neither_the_engine_nor_the_service(command):
     done = foldry(command, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert done.stdout.startswith(f"usage: foldry {command}")

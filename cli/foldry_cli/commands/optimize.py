@@ -1,18 +1,21 @@
 """`foldry optimize`: one job, here or on a server."""
 
 import argparse
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from foldry_cli.flags import add_option_flags, given_options
-from foldry_cli.outputs import check_writable, staged
+from foldry_cli.failures import as_text, exit_code
+from foldry_cli.flags import add_job_flags, given_options
+from foldry_cli.gate import require_timing, shortfall
+from foldry_cli.outcome import Outcome
+from foldry_cli.outputs import check_writable, write_text
+from foldry_cli.process import connect, unwind_on_sigterm
 from foldry_cli.summary import summarize
-from foldry_cli.terminal import status_line
+from foldry_cli.terminal import complain, print_document, status_line
 from foldry_schemas.errors import ErrorCode, FoldryError
-from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
+from foldry_schemas.problem import ServiceError
 from foldry_schemas.report import Report
 
 Show = Callable[[str], None]
@@ -27,33 +30,36 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="An ONNX model or a zip of it, TFLite, Circle, MLIR, TVMScript, or index expressions.",
     )
     add("-o", "--output", type=Path, metavar="OUT", required=True, help="Where the result goes.")
-    add(
-        "--inputs",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="F.npz",
-        help="Sample inputs; repeat it for several.",
-    )
     add("--report", type=Path, metavar="R.json", help="Also write the full report.")
-    add("--server", metavar="URL", help="Do the job on this server.")
-    add_option_flags(parser)
+    add("--json", action="store_true", help="Print the outcome, or the error, as JSON.")
+    add_job_flags(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     from foldry.formats import format_for
 
-    # Unwind on SIGTERM as on Ctrl-C, so that temporary files are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    unwind_on_sigterm()
     _check_paths(arguments)
+    options = Options.parse({"to": format_for(arguments.output), **given_options(arguments)})
+    require_timing(arguments.min_speedup, options)
     with status_line() as show:
-        options = Options.parse({"to": format_for(arguments.output), **given_options(arguments)})
-        do_job = _on_server if arguments.server else _here
-        report, files = do_job(arguments, options, show)
-    if arguments.report:
-        with staged(arguments.report) as file:
-            file.write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
-    print(summarize(report, files), flush=True)
+        outcome = (_on_server if arguments.server else _here)(arguments, options, show)
+    if arguments.json:
+        print_document(outcome.model_dump_json(indent=2) + "\n")
+    else:
+        print(_for_a_person(outcome), flush=True)
+    if outcome.error:
+        complain(outcome.error.detail)
+        return exit_code(outcome.error.code)
+    return 0
+
+
+def _for_a_person(outcome: Outcome) -> str:
+    assert outcome.report is not None
+    wrote, *findings = summarize(outcome.report, [Path(f) for f in outcome.files]).split("\n")
+    if outcome.cached:
+        wrote += ", by an identical earlier job"
+    return "\n".join([wrote, *findings] if outcome.files else findings)
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:
@@ -73,7 +79,18 @@ def _check_readable(path: Path, code: ErrorCode) -> None:
         raise FoldryError(code, f"There is no file {path}; check the path.")
 
 
-def _here(arguments: argparse.Namespace, options: Options, show: Show) -> tuple[Report, list[Path]]:
+def _conclude(
+    arguments: argparse.Namespace, report: Report, save: Callable[[], list[Path]]
+) -> Outcome:
+    """The result is written last, so that a build tool finds it only after a success."""
+    if arguments.report:
+        write_text(arguments.report, report.model_dump_json(indent=2) + "\n")
+    if error := shortfall(arguments.min_speedup, report):
+        return Outcome(status="failed", report=report, error=error)
+    return Outcome(status="succeeded", report=report, files=[as_text(str(f)) for f in save()])
+
+
+def _here(arguments: argparse.Namespace, options: Options, show: Show) -> Outcome:
     import foldry
 
     result = foldry.optimize(
@@ -82,32 +99,46 @@ def _here(arguments: argparse.Namespace, options: Options, show: Show) -> tuple[
         progress=lambda progress: show(progress.message),
         **options.model_dump(exclude_defaults=True),
     )
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    return result.report, result.save(arguments.output)
+
+    def save() -> list[Path]:
+        arguments.output.parent.mkdir(parents=True, exist_ok=True)
+        return result.save(arguments.output)
+
+    return _conclude(arguments, result.report, save)
 
 
-def _data_files(model: Path) -> dict[str, Path]:
-    from foldry import formats
-    from foldry.startup import import_graph_library
+def _spare_the_weights(model: Path, out: Path) -> None:
+    """Only writing over the model itself may replace its data, as in a local job."""
+    from foldry_cli.models import Model
 
-    if formats.format_of(model) not in GRAPH_FORMATS:
-        return {}
-    import_graph_library()
-    return formats.data_files(model)
+    if out.resolve() == model.resolve():
+        return
+    data = {file.resolve() for file in Model(model).data.values()}
+    for target in (out, out.with_name(f"{out.name}.data")):
+        if target.resolve() in data:
+            raise FoldryError(
+                "invalid-options", f"{target} holds the weights of {model}; choose another name."
+            )
 
 
-def _on_server(
-    arguments: argparse.Namespace, options: Options, show: Show
-) -> tuple[Report, list[Path]]:
-    from foldry_cli.client import connect
-
-    model, out = arguments.model, arguments.output
+def _on_server(arguments: argparse.Namespace, options: Options, show: Show) -> Outcome:
+    _spare_the_weights(arguments.model, arguments.output)
     with connect(arguments.server) as client:
         show("Uploading")
-        job = client.submit(model, _data_files(model), arguments.inputs, options, out.name)
-        show("Waiting for a worker")
-        job = client.follow(job, lambda progress: show(progress.message))
+        job = client.submit(
+            arguments.model,
+            inputs=arguments.inputs,
+            result_name=arguments.output.name,
+            no_cache=arguments.no_cache,
+            **options.model_dump(exclude_defaults=True),
+        )
+        with client.cancelling(job):
+            show("Waiting for a worker")
+            watched = sys.stderr.isatty()
+            job = client.wait(job, progress=(lambda step: show(step.message)) if watched else None)
+        if job.error:
+            raise ServiceError(job.error.code, job.error.detail)
         assert job.report is not None
-        assert job.artifact is not None
         show("Downloading")
-        return job.report, client.download(job.id, job.artifact, out)
+        outcome = _conclude(arguments, job.report, lambda: client.download(job, arguments.output))
+    return outcome.model_copy(update={"job": job.id, "cached": job.cached})
