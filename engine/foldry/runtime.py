@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from functools import cache, partial
 from io import StringIO
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from foldry.adapters import Adapter, cuda_adapter, webgpu_adapter
 from foldry.extras import require_extra
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.options import Device
+
+if TYPE_CHECKING:  # Importing pydantic would slow down every process that only runs a model.
+    from foldry_schemas.options import Device
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -39,7 +41,7 @@ ERRORS: tuple[type[Exception], ...] = (
 )
 """What the runtime raises for a model that it cannot load or run."""
 CPU_PROVIDER = "CPUExecutionProvider"
-_GPU_PROVIDERS: dict[Device, tuple[str, dict[str, str]]] = {
+_GPU_PROVIDERS: dict["Device", tuple[str, dict[str, str]]] = {
     # TF32 would round the operands of every product to 10 bits.
     "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
     "webgpu": ("WebGpuExecutionProvider", {}),
@@ -67,7 +69,7 @@ def threads_for(requested: int | None) -> int:
 
 
 @cache
-def start_gpu(device: Device) -> Adapter:
+def start_gpu(device: "Device") -> Adapter:
     """Make the device's provider available. A process cannot usefully fork after this."""
     return _start_cuda() if device == "cuda" else _start_webgpu()
 
@@ -100,7 +102,7 @@ def _start_webgpu() -> Adapter:
     return adapter
 
 
-def unusable(device: Device, reason: str) -> FoldryError:
+def unusable(device: "Device", reason: str) -> FoldryError:
     return FoldryError("cannot-comply", f"--device {device} cannot be used here. {reason}")
 
 
@@ -109,7 +111,7 @@ def open_session(
     *,
     optimized: bool,
     threads: int = 1,
-    device: Device = "cpu",
+    device: "Device" = "cpu",
     profile: Path | None = None,
 ) -> Session:
     """Load a model with the runtime's own optimizations all on or all off.
@@ -165,7 +167,7 @@ def bind(
     return lambda: [array_of(v) for v in session.run_with_ort_values(None, values, options)]
 
 
-def bind_for_timing(session: Session, feeds: Feeds, device: Device) -> Callable[[], object]:
+def bind_for_timing(session: Session, feeds: Feeds, device: "Device") -> Callable[[], object]:
     """A call that leaves inputs and outputs on the device, and returns when the work is done."""
     ends = (*session.get_inputs(), *session.get_outputs())
     # Only tensors of numbers can be bound. An ordinary run copies its outputs, and so waits too.
