@@ -47,7 +47,7 @@ def started(*words, **settings):
         try:
             yield process
         finally:
-            process.terminate()
+            process.send_signal(signal.SIGINT)
             process.communicate(timeout=PATIENCE)
 
 
@@ -80,12 +80,12 @@ def all_gone(processes):
     return True
 
 
-def form(model, *parts, **options):
+def form(model, *parts, cache=False, **options):
     """Arguments for a POST. Each further part is a name and a path, or as httpx takes it."""
     named = [("model", model), *parts]
     return {
         "files": [(n, (f.name, f.read_bytes()) if isinstance(f, Path) else f) for n, f in named],
-        "data": {"options": json.dumps({"no_benchmark": True, **options})},
+        "data": {"options": json.dumps({"no_benchmark": True, **options}), "no_cache": not cache},
     }
 
 
@@ -105,13 +105,14 @@ class Server:
     def job(self, location, wait=PATIENCE / 2):
         return self.http.get(location, params={"wait": wait}).json()
 
-    def start_endless_job(self, files):
-        location = self.submit(files.counter, ("inputs", files.for_ever))
+    def start_endless_job(self, files, **options):
+        location = self.submit(files.counter, ("inputs", files.for_ever), **options)
         eventually(lambda: self.job(location, wait=0)["progress"])
         return location
 
-    def job_folders(self):
-        return set((self.data_dir / "jobs").iterdir())
+    def stored_files(self):
+        """What is in the file store, and what uploads and jobs under way have on disk."""
+        return {*self.data_dir.glob("files/*"), *self.data_dir.glob("scratch/*")}
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

@@ -3,28 +3,45 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
-from foldry_app import about, jobs, problems
-from foldry_app.origins import RefuseForeignOrigins
-from foldry_app.service import Service
+from foldry_app import about, batches, files, jobs, metrics, problems
+from foldry_app.access import Gate
+from foldry_schemas.order import BatchOrder
+from foldry_store.changes import Changes
+from foldry_store.store import Store
 
 
-def create_app(service: Service) -> FastAPI:
+class _App(FastAPI):
+    @cache  # noqa: B019
+    def openapi(self) -> dict[str, Any]:
+        """Adds what FastAPI cannot see, since bodies and keys are read without it."""
+        document = super().openapi()
+        order = BatchOrder.model_json_schema(ref_template="#/components/schemas/{model}")
+        components = document["components"]
+        components["schemas"] = {**order.pop("$defs"), "BatchOrder": order, **components["schemas"]}
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}, {}]
+        return document
+
+
+def create_app(store: Store, changes: Changes) -> FastAPI:
     @asynccontextmanager
     async def listen_for_changes(_: FastAPI) -> AsyncIterator[None]:
-        listener = asyncio.create_task(service.changes.listen())
+        listener = asyncio.create_task(changes.listen())
         yield
         listener.cancel()
         await asyncio.wait([listener])
 
-    app = FastAPI(
+    app = _App(
         title="Foldry",
         summary="Send a model; get back one that is checked, measured and no slower.",
-        description=f"An upload may hold up to {service.settings.max_upload.human_readable()}.",
+        description=f"An upload may hold up to {store.settings.max_upload.human_readable()}.",
         version=version("foldry"),
         lifespan=listen_for_changes,
         responses=problems.OPENAPI,
@@ -32,10 +49,11 @@ def create_app(service: Service) -> FastAPI:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.service = service
-    app.add_middleware(RefuseForeignOrigins, service.settings.allowed_hosts)
+    app.state.store, app.state.changes = store, changes
+    app.add_middleware(Gate, store.settings)
     problems.install(app)
-    app.include_router(jobs.router)
-    app.include_router(about.router)
+    for routes in (jobs, batches, files, about):
+        app.include_router(routes.router)
+    metrics.install(app, store)
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     return app

@@ -2,135 +2,165 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing
-from typing import Annotated, Any
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Annotated
 
+import redis
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from foldry_app import form, problems
-from foldry_app.service import Service, TheService
+from foldry_app import downloads, problems
+from foldry_app.ordering import JOB, IdempotencyKey
+from foldry_app.service import Caller, Cursor, Limit, TheCaller, Wait
 from foldry_schemas.formats import FILE_TYPES
-from foldry_schemas.job import Job
-from foldry_schemas.problem import Problem
-from foldry_store.records import Record
+from foldry_schemas.job import Job, JobSummary, Page, Status
+from foldry_schemas.options import Device
+from foldry_schemas.order import Order, Sha256
+from foldry_schemas.problem import Problem, ServiceError
+from foldry_store import intake
+from foldry_store.files import Lease
+from foldry_store.names import ID_PATTERN
+from foldry_store.record import Record, scope
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
-_ZIP = "application/zip"
-_ARTIFACT: dict[int | str, dict[str, Any]] = {
-    200: {
-        "description": "The optimized model; a zip where the result is several files.",
-        "content": {
-            kind: {"schema": {"type": "string", "format": "binary"}}
-            for kind in (*(each.media_type for each in FILE_TYPES.values()), _ZIP)
-        },
-        "headers": {
-            "Link": {"description": "The job, with its report.", "schema": {"type": "string"}}
-        },
-    }
-}
+_ARTIFACT = downloads.openapi(
+    "The optimized model; a zip where the result is several files. `Link` points to the job.",
+    *(each.media_type for each in FILE_TYPES.values()),
+    downloads.ZIP,
+)
 
 
-async def _record(id: str, service: TheService) -> Record:
-    return await service.find(id)
+def _record(id: str, caller: TheCaller) -> Record:
+    return caller.record(id)
 
 
 TheRecord = Annotated[Record, Depends(_record)]
 
 
-@router.post("/optimize", response_class=Response, responses=_ARTIFACT, openapi_extra=form.OPENAPI)
-async def optimize(request: Request, service: TheService) -> Response:
+@router.post("/optimize", response_class=Response, responses=_ARTIFACT, openapi_extra=JOB.openapi)
+async def optimize(request: Request, caller: TheCaller, key: IdempotencyKey = None) -> Response:
     """Optimize a model, wait, and answer with the result. `Link` points to the job's report."""
-    record = await service.submit(request)
-    watch = asyncio.create_task(_cancel_if_abandoned(request, record, service))
-    try:
-        record = await service.wait(record, seconds=None)
-    finally:
-        watch.cancel()
+    submit = partial(intake.submit, caller.store, key=key, waits=True)
+    record = await JOB.take(request, caller, submit)
+    if not record.job.finished:
+        watch = asyncio.create_task(_cancel_if_abandoned(request, record, caller))
+        try:
+            with suppress(redis.RedisError):
+                await caller.wait(caller.job, record.job.id, seconds=None)
+                record = await run_in_threadpool(caller.record, record.job.id)
+        finally:
+            watch.cancel()
     if record.job.finished:
-        return _result(record, service)
-    detail = f"The server is stopping. After its restart, the job goes on at {_path(record)}."
-    return problems.respond(Problem.of("unavailable", detail), _link(record))
+        return await run_in_threadpool(_result, request, record, caller)
+    detail = f"The service was interrupted. The job goes on at {_path(record.job)}."
+    return problems.respond(Problem.of("unavailable", detail), _link(record.job))
 
 
-@router.post("/jobs", status_code=202, openapi_extra=form.OPENAPI)
-async def submit_job(request: Request, response: Response, service: TheService) -> Job:
+@router.post("/jobs", status_code=202, openapi_extra=JOB.openapi)
+async def submit_job(
+    request: Request, response: Response, caller: TheCaller, key: IdempotencyKey = None
+) -> Job:
     """Queue a model and answer at once. `Location` points to the job."""
-    record = await service.submit(request)
-    response.headers.update({"Location": _path(record), **_link(record)})
-    return record.job
+    return await JOB.take(request, caller, partial(_submit, caller, response, key))
+
+
+@router.get("/jobs")
+def list_jobs(
+    caller: TheCaller,
+    status: Annotated[list[Status] | None, Query()] = None,
+    device: Annotated[list[Device] | None, Query()] = None,
+    batch: Annotated[str | None, Query(pattern=ID_PATTERN, description="A batch's id.")] = None,
+    model: Annotated[Sha256 | None, Query(description="The hash of a model's file.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Page[JobSummary]:
+    """Your jobs, newest first."""
+    if batch and model:
+        raise ServiceError("invalid-request", "Filter by 'batch' or by 'model', not by both.")
+    jobs = scope(caller.owner, batch=batch, model=model)
+    return caller.store.lists.page(jobs, status or (), device or (), cursor, limit)
 
 
 @router.get("/jobs/{id}")
-async def get_job(
-    record: TheRecord,
-    service: TheService,
-    wait: Annotated[
-        float, Query(ge=0, le=3600, description="Seconds to wait for the job to end.")
-    ] = 0,
-) -> Job:
+async def get_job(id: str, caller: TheCaller, wait: Wait = 0) -> Job:
     """A job's status and progress, and once it has ended, its report or its error."""
-    return (await service.wait(record, wait) if wait else record).job
+    return await caller.wait(caller.job, id, wait)
 
 
-@router.delete("/jobs/{id}")
-async def cancel_job(record: TheRecord, service: TheService) -> Job:
+@router.post("/jobs/{id}/cancel")
+def cancel_job(record: TheRecord, caller: TheCaller) -> Job:
     """Stop a job that is queued or running. One that has ended stays as it is."""
-    return (await service.cancel(record.job.id)).job
+    caller.store.cancel(record.job.id)
+    return caller.job(record.job.id)
+
+
+@router.post("/jobs/{id}/rerun", status_code=202)
+def rerun_job(
+    record: TheRecord, response: Response, caller: TheCaller, key: IdempotencyKey = None
+) -> Job:
+    """Queue the same order as a new job, without the cache."""
+    with caller.store.files.lease(caller.owner) as lease:
+        order = record.job.order.model_copy(update={"no_cache": True})
+        return _submit(caller, response, key, lease, order)
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def delete_job(record: TheRecord, caller: TheCaller) -> None:
+    """Cancel a job, and remove it with the files that nothing else needs."""
+    caller.store.delete(record.job.id)
 
 
 @router.get("/jobs/{id}/artifact", response_class=Response, responses=_ARTIFACT)
-async def get_artifact(record: TheRecord, service: TheService) -> Response:
+def get_artifact(request: Request, record: TheRecord, caller: TheCaller) -> Response:
     """The result of a job. A job that failed answers with its error."""
-    return _result(record, service)
+    return _result(request, record, caller)
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
-async def get_events(record: TheRecord, service: TheService) -> AsyncIterator[ServerSentEvent]:
+async def get_events(record: TheRecord, caller: TheCaller) -> AsyncIterator[ServerSentEvent]:
     """A `progress` event for each step from the first, and a `status` event, holding the job,
-    whenever its status changes. The stream ends when the job does.
+    whenever its status or its notice changes. The stream ends when the job does.
     """
-    status, steps_sent = None, 0
-    async with aclosing(service.follow(record.job.id)) as records:
-        async for current in records:
-            job = current.job
-            for step in job.progress[steps_sent:]:
-                yield ServerSentEvent(event="progress", data=step)
-            if job.status != status:
-                yield ServerSentEvent(event="status", data=job)
-            status, steps_sent = job.status, len(job.progress)
+    sent, steps_sent = None, 0
+    # Once a stream has begun, it can only end; the caller's next request learns why.
+    with suppress(ServiceError, redis.RedisError):
+        async with aclosing(caller.follow(caller.job, record.job.id)) as jobs:
+            async for job in jobs:
+                for step in job.progress[steps_sent:]:
+                    yield ServerSentEvent(event="progress", data=step)
+                if (job.status, job.notice) != sent:
+                    yield ServerSentEvent(event="status", data=job)
+                sent, steps_sent = (job.status, job.notice), len(job.progress)
 
 
-async def _cancel_if_abandoned(request: Request, record: Record, service: Service) -> None:
-    """A caller who hangs up has not been told the job's id, so nobody could fetch its result."""
+def _submit(caller: Caller, response: Response, key: str | None, lease: Lease, order: Order) -> Job:
+    job = caller.show(intake.submit(caller.store, lease, order, key, waits=False))
+    response.headers.update({"Location": _path(job), **_link(job)})
+    return job
+
+
+async def _cancel_if_abandoned(request: Request, record: Record, caller: Caller) -> None:
+    """A caller who hangs up has not been told the job's id, and comes back only with a key."""
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    await service.cancel(record.job.id)
+    if not record.request:
+        await run_in_threadpool(caller.store.cancel, record.job.id)
 
 
-def _result(record: Record, service: Service) -> Response:
-    job, file = record.job, service.store.files.artifact(record)
-    if job.error:
-        problem = job.error
-    elif job.artifact is None or job.report is None:
-        detail = f"The job is {job.status}; wait for it with GET {_path(record)}?wait=60."
-        problem = Problem.of("not-ready", detail)
-    elif not file.exists():
-        detail = "The artifact is no longer in the server's data folder; submit the job again."
-        problem = Problem.of("not-found", detail, 410)
-    else:
-        name = job.artifact.name
-        zipped = name.lower().endswith(".zip")
-        media_type = _ZIP if zipped else FILE_TYPES[job.report.after.format].media_type
-        return FileResponse(file, headers=_link(record), media_type=media_type, filename=name)
-    return problems.respond(problem, _link(record))
+def _result(request: Request, record: Record, caller: Caller) -> Response:
+    job = record.job
+    if job.status == "succeeded":
+        return downloads.artifact(request, record, caller.store.files.blobs, _link(job))
+    detail = f"The job is {job.status}; wait for it with GET {_path(job)}?wait=60."
+    return problems.respond(job.error or Problem.of("not-ready", detail), _link(job))
 
 
-def _path(record: Record) -> str:
-    return f"{router.prefix}/jobs/{record.job.id}"
+def _path(job: Job) -> str:
+    return f"{router.prefix}/jobs/{job.id}"
 
 
-def _link(record: Record) -> dict[str, str]:
-    return {"Link": f'<{_path(record)}>; rel="describedby"'}
+def _link(job: Job) -> dict[str, str]:
+    return {"Link": f'<{_path(job)}>; rel="describedby"'}

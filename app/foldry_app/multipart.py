@@ -6,42 +6,37 @@ memory, and each file would then have to be copied.
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import ByteSize
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from foldry_app.bodies import HashedFile, upload_chunks
+from foldry_schemas.order import MAX_FILES
 from foldry_schemas.problem import ServiceError
-
-MAX_PARTS = 10_000
+from foldry_store.store import Store
 
 
 @dataclass(frozen=True)
 class Part:
     name: str
     filename: str
-    path: Path
+    file: HashedFile
 
 
-async def receive_parts(request: Request, folder: Path, limit: ByteSize) -> list[Part]:
+async def receive_parts(request: Request, store: Store, folder: Path) -> list[Part]:
     """Write the request's parts into `folder`, under names that the caller has no say in."""
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     if media_type != b"multipart/form-data" or b"boundary" not in parameters:
         raise ServiceError(
-            "invalid-request", "Send multipart/form-data, as in: curl -F model=@model.onnx"
+            "invalid-request",
+            "Send application/json, or multipart/form-data as in: curl -F model=@model.onnx",
         )
-    _check_size(int(request.headers.get("content-length", 0)), limit)
-    folder.mkdir(parents=True)
     writer = _PartWriter(folder)
-    received = 0
     try:
         parser = writer.parser(parameters[b"boundary"])
-        async for chunk in request.stream():
-            received += len(chunk)
-            _check_size(received, limit)
+        async for chunk in upload_chunks(request, store):
             await run_in_threadpool(parser.write, chunk)
     except (FormParserError, UnicodeDecodeError) as error:
         raise ServiceError("invalid-request", f"The form is malformed: {error}.") from None
@@ -52,22 +47,12 @@ async def receive_parts(request: Request, folder: Path, limit: ByteSize) -> list
     return writer.parts
 
 
-def _check_size(size: int, limit: ByteSize) -> None:
-    if size > limit:
-        raise ServiceError(
-            "limit-exceeded",
-            f"The upload is larger than {limit.human_readable()}. Raise the server's "
-            "FOLDRY_MAX_UPLOAD, or run `foldry optimize` without a server.",
-        )
-
-
 class _PartWriter:
     def __init__(self, folder: Path) -> None:
         self.parts: list[Part] = []
         self.complete = False
         self._folder = folder
         self._field = self._value = self._disposition = b""
-        self._file: BinaryIO | None = None
 
     def parser(self, boundary: bytes) -> MultipartParser:
         return MultipartParser(
@@ -95,25 +80,23 @@ class _PartWriter:
         self._field = self._value = b""
 
     def _begin_part(self) -> None:
-        if len(self.parts) == MAX_PARTS:
+        if len(self.parts) == MAX_FILES:
             raise ServiceError(
-                "limit-exceeded", f"The form has more than {MAX_PARTS} parts; send one zip."
+                "limit-exceeded", f"The form has more than {MAX_FILES} parts; send one zip."
             )
         _, parameters = parse_options_header(self._disposition)
         self._disposition = b""
         # Browsers, curl and httpx all write a quotation mark in a file name as %22.
         filename = parameters.get(b"filename", b"").decode().replace("%22", '"')
-        path = self._folder / str(len(self.parts))
-        self.parts.append(Part(parameters.get(b"name", b"").decode(), filename, path))
-        self._file = path.open("wb")
+        file = HashedFile(self._folder / str(len(self.parts)))
+        self.parts.append(Part(parameters.get(b"name", b"").decode(), filename, file))
 
     def _write(self, data: bytes, start: int, end: int) -> None:
-        assert self._file is not None
-        self._file.write(memoryview(data)[start:end])
+        self.parts[-1].file.write(memoryview(data)[start:end])
 
     def end_part(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        if self.parts:
+            self.parts[-1].file.close()
 
     def _end(self) -> None:
         self.complete = True

@@ -1,73 +1,91 @@
-"""What the routes do with the store."""
+"""The service as one caller sees it. What belongs to another does not exist."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from foldry_app.form import read_order
-from foldry_app.multipart import receive_parts
+from foldry_schemas.batch import Batch
+from foldry_schemas.job import Job
 from foldry_schemas.problem import ServiceError
+from foldry_store.batches import BatchRecord
 from foldry_store.changes import Changes
-from foldry_store.files import new_job_id
-from foldry_store.records import Record
-from foldry_store.settings import Settings
+from foldry_store.intake import no_worker
+from foldry_store.names import ID_PATTERN
+from foldry_store.record import Record
 from foldry_store.store import Store
+
+_State = TypeVar("_State", Job, Batch)
+
+Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for it to end.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on the page.")]
+Cursor = Annotated[str | None, Query(pattern=ID_PATTERN, description="An earlier page's `next`.")]
 
 
 @dataclass(frozen=True)
-class Service:
+class Caller:
     store: Store
     changes: Changes
-    settings: Settings
+    owner: str
 
-    async def submit(self, request: Request) -> Record:
-        """Store and queue the job in a request, or leave nothing of it behind."""
-        job_id = new_job_id()
-        upload = self.store.files.upload(job_id)
-        try:
-            parts = await receive_parts(request, upload / "parts", self.settings.max_upload)
-            order = await run_in_threadpool(read_order, parts, upload)
-            return await run_in_threadpool(self.store.submit, job_id, order)
-        except BaseException:
-            self.store.files.discard(job_id)
-            raise
-
-    async def find(self, job_id: str) -> Record:
-        record = await run_in_threadpool(self.store.records.get, job_id)
-        if record is None:
-            raise ServiceError("not-found", f"There is no job {job_id!r}; check the id.")
+    def record(self, job_id: str) -> Record:
+        record = self.store.records.get(job_id)
+        if record is None or record.owner != self.owner:
+            raise _not_found("job", job_id)
         return record
 
-    async def cancel(self, job_id: str) -> Record:
-        await run_in_threadpool(self.store.cancel, job_id)
-        return await self.find(job_id)
+    def batch_record(self, batch_id: str) -> BatchRecord:
+        record = self.store.batches.get(batch_id)
+        if record is None or record.owner != self.owner:
+            raise _not_found("batch", batch_id)
+        return record
 
-    async def follow(self, job_id: str) -> AsyncGenerator[Record]:
-        """Yield a job's record as it changes, until the job ends or the server stops."""
-        async with aclosing(self.changes.watch(job_id)) as changes:
+    def job(self, job_id: str) -> Job:
+        return self.show(self.record(job_id))
+
+    def show(self, record: Record) -> Job:
+        if record.job.status == "queued" and not self.store.roster.kinds(record.device):
+            record.job.notice = no_worker(record.device).detail
+        return record.job
+
+    def batch(self, batch_id: str) -> Batch:
+        return self.store.batches.state(self.batch_record(batch_id))
+
+    async def follow(self, look: Callable[[str], _State], id: str) -> AsyncGenerator[_State]:
+        """Yield a job or a batch as it changes, until it ends or the server stops."""
+        async with aclosing(self.changes.watch(id)) as changes:
             async for _ in changes:
-                record = await self.find(job_id)
-                yield record
-                if record.job.finished:
+                state = await run_in_threadpool(look, id)
+                yield state
+                if state.finished:
                     return
 
-    async def wait(self, record: Record, seconds: float | None) -> Record:
-        """The record once its job has ended, or as it is when the wait has to end."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds), aclosing(self.follow(record.job.id)) as records:
-                async for newer in records:
-                    record = newer
-        return record
+    async def wait(self, look: Callable[[str], _State], id: str, seconds: float | None) -> _State:
+        """A job or a batch once it has ended, or as it is when the wait has to end."""
+        if seconds == 0:
+            return await run_in_threadpool(look, id)
+        async with aclosing(self.follow(look, id)) as states:
+            state = await anext(states)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    async for newer in states:
+                        state = newer
+        return state
 
 
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+def _not_found(kind: str, id: str) -> ServiceError:
+    return ServiceError(
+        "not-found",
+        f"There is no {kind} {id!r}. Check the id; it may have expired or been deleted.",
+    )
 
 
-TheService = Annotated[Service, Depends(_service)]
+async def _caller(request: Request) -> Caller:
+    return Caller(request.app.state.store, request.app.state.changes, request.state.owner)
+
+
+TheCaller = Annotated[Caller, Depends(_caller)]

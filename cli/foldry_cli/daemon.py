@@ -1,42 +1,59 @@
 """What the long-running commands, `serve` and `worker`, have in common."""
 
 import logging
+import math
 import signal
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 import redis
 
+from foldry_cli.logs import configure_logs
 from foldry_schemas.problem import ServiceError
 from foldry_store.connection import connect
 from foldry_store.settings import Settings
-from foldry_store.store import Store
-from foldry_workers.child import Limits
 from foldry_workers.worker import Worker
 
 log = logging.getLogger("foldry_cli")
 
 
+class Shutdown:
+    """SIGTERM lets the job under way end. Ctrl-C, or a second SIGTERM, puts it back in line."""
+
+    def __init__(self, drain_seconds: float) -> None:
+        self._drain_seconds = drain_seconds
+        self._deadline = math.inf
+        self._worker: Worker | None = None
+        self._has_started = False
+
+    def started(self, worker: Worker | None) -> None:
+        self._worker, self._has_started = worker, True
+
+    def is_due(self) -> bool:
+        if self._deadline == math.inf:
+            return False
+        return not (self._worker and self._worker.is_working and time.monotonic() < self._deadline)
+
+    def on_signal(self, number: int, _frame: FrameType | None) -> None:
+        is_first = self._deadline == math.inf
+        drains = is_first and number == signal.SIGTERM
+        self._deadline = time.monotonic() + self._drain_seconds * drains
+        if self._worker:
+            self._worker.drain()
+        if is_first and not self._has_started:
+            raise KeyboardInterrupt
+
+
 @contextmanager
-def until_stopped() -> Iterator[None]:
-    """Log to standard error, and leave the block in good order on Ctrl-C or SIGTERM."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for name in ("foldry_cli", "foldry_workers"):
-        logging.getLogger(name).setLevel(logging.INFO)
-    # The caller is told what was wrong with a form; it is no news for the operator.
-    logging.getLogger("python_multipart").setLevel(logging.ERROR)
-    signals = (signal.SIGINT, signal.SIGTERM)
-
-    def stop(_number: int, _frame: FrameType | None) -> None:
-        for number in signals:
-            signal.signal(number, signal.SIG_IGN)  # A second one must not cut the clean-up short.
-        raise KeyboardInterrupt
-
-    for number in signals:
-        signal.signal(number, stop)
+def until_stopped(settings: Settings) -> Iterator[Shutdown]:
+    configure_logs(settings.log_format)
+    shutdown = Shutdown(settings.drain_seconds)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, shutdown.on_signal)
     with suppress(KeyboardInterrupt):
-        yield
+        yield shutdown
     log.info("Stopped")
 
 
@@ -49,8 +66,3 @@ def check_redis(url: str) -> None:
             "unavailable",
             f"Cannot reach Redis: {str(error).rstrip('.')}. Set FOLDRY_REDIS_URL to one that runs.",
         ) from None
-
-
-def running_worker(redis_url: str, settings: Settings) -> AbstractContextManager[None]:
-    store = Store(redis_url, settings, patient=True)
-    return Worker(store, Limits(settings.job_seconds, settings.job_memory)).running()

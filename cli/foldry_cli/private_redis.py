@@ -1,6 +1,7 @@
 """Runs a Redis for one data folder: append-only, and on a socket that only this user can open."""
 
 import fcntl
+import logging
 import os
 import subprocess
 import tempfile
@@ -13,14 +14,19 @@ from urllib.parse import quote
 from foldry_cli.redis_program import find_redis
 from foldry_schemas.problem import ServiceError
 from foldry_store.connection import UNREACHABLE, connect
+from foldry_store.upkeep import repeating
 from foldry_workers.tether import tether
 
 _LONGEST_SOCKET_PATH = 100
 _SECONDS_FOR_LOCK = 2  # The Redis of a server that was just killed needs a moment to stop.
+_SECONDS_BETWEEN_LOOKS = 1
+_LOG = "redis.log"
+_log = logging.getLogger(__name__)
 _SETTINGS = {
     "port": "0",
     "unixsocketperm": "700",
     "appendonly": "yes",
+    "appendfsync": "always",  # Or a job that was accepted could be lost with Redis.
     "auto-aof-rewrite-min-size": "16mb",
     "save": "",
 }
@@ -33,31 +39,52 @@ def usual_url(data_dir: Path) -> str:
 
 @contextmanager
 def running(data_dir: Path) -> Iterator[str]:
-    """Yield the URL of a Redis that runs until the block ends or this process dies."""
+    """Yield the URL of a Redis that runs until the block ends or this process dies.
+
+    If it dies first, it is started again.
+    """
     socket = _usual_socket(data_dir)
     folder = socket.parent
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    log = folder / "redis.log"
     with ExitStack() as stack:
         lock = stack.enter_context((folder / "lock").open("w")).fileno()
         _take(lock, data_dir)
         if len(os.fsencode(socket)) > _LONGEST_SOCKET_PATH:
             socket = Path(stack.enter_context(tempfile.TemporaryDirectory()), socket.name)
-        settings = {**_SETTINGS, "unixsocket": str(socket)}
-        flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
-        process = subprocess.Popen(
+        (folder / _LOG).write_text("")
+        run = stack.enter_context(ExitStack())
+        process = run.enter_context(_started(folder, socket, lock))
+
+        def restart_if_dead() -> None:
+            nonlocal process
+            if process.poll() is not None:
+                _log.warning("Redis has died; starting it again")
+                run.close()
+                process = run.enter_context(_started(folder, socket, lock))
+
+        with repeating(restart_if_dead, _SECONDS_BETWEEN_LOOKS):
+            yield _url(socket)
+
+
+@contextmanager
+def _started(folder: Path, socket: Path, lock: int) -> Iterator[subprocess.Popen[bytes]]:
+    settings = {**_SETTINGS, "unixsocket": str(socket)}
+    flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
+    with (
+        (folder / _LOG).open("a") as log,
+        subprocess.Popen(
             [find_redis().absolute(), *flags],
             cwd=folder,
             stdin=subprocess.DEVNULL,
-            stdout=stack.enter_context(log.open("w")),
+            stdout=log,
             stderr=subprocess.STDOUT,
             pass_fds=[lock],  # The folder is in use for as long as Redis may write to it.
             start_new_session=True,  # Ctrl-C is for us: Redis has to stop last.
-        )
-        stack.callback(process.wait)
-        stack.enter_context(tether(process.pid, "TERM"))
-        _wait_until_ready(process, _url(socket), log)
-        yield _url(socket)
+        ) as process,
+        tether(process.pid, "TERM"),
+    ):
+        _wait_until_ready(process, _url(socket), folder / _LOG)
+        yield process
 
 
 def _usual_socket(data_dir: Path) -> Path:

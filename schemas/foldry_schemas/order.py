@@ -1,15 +1,26 @@
 """What a caller orders: jobs and batches on files that the server already has."""
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from foldry_schemas.base import Document
-from foldry_schemas.options import Device, Options
+from foldry_schemas.formats import FILE_TYPES
+from foldry_schemas.options import Device, Format, Options
+from foldry_schemas.problem import ServiceError
 
 MAX_FILES = 10_000
 MAX_BATCH_JOBS = 10_000
+_MOST_MISTAKES = 5
 _MAX_FOLDER_DEPTH = 32
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 2048
@@ -91,6 +102,10 @@ class Order(ModelFiles):
     no_cache: bool = False
     """Do the job even if an identical one has been done."""
 
+    def name_of_result(self, format: Format) -> str:
+        stem = PurePosixPath(self.model.name).stem[:50]
+        return self.result_name or f"{stem}.optimized{FILE_TYPES[format].suffix}"
+
 
 class BatchModel(ModelFiles):
     options: Options = Options()
@@ -105,3 +120,26 @@ class BatchOrder(_Request):
     devices: list[Device] = []
     """By default, each option set's own."""
     no_cache: bool = False
+
+    @property
+    def files(self) -> list[File]:
+        return [file for model in self.models for file in model.files]
+
+
+_Order = TypeVar("_Order", Order, BatchOrder)
+
+
+def parse(kind: type[_Order], given: Mapping[str, Any] | bytes) -> _Order:
+    """Validate a mapping or JSON text, raising an error that names the first mistakes."""
+    try:
+        if isinstance(given, Mapping):
+            return kind.model_validate(given)
+        return kind.model_validate_json(given)
+    except ValidationError as error:
+        mistakes = error.errors()[:_MOST_MISTAKES]
+    of_options = any({"options", "option_sets"} & set(each["loc"]) for each in mistakes)
+    sentences = (
+        f"{'.'.join(map(str, e['loc'])) or 'The order'}: {e['msg'].removeprefix('Value error, ')}."
+        for e in mistakes
+    )
+    raise ServiceError("invalid-options" if of_options else "invalid-request", " ".join(sentences))

@@ -1,1 +1,1 @@
-"""What the API and the workers share: job records and the queue in Redis, and files in a folder."""
+"""What the API and the workers share: jobs and their queue in Redis, files in a folder or S3."""

@@ -1,16 +1,16 @@
 """The list of rules, which workers publish because the API may not import the engine."""
 
-import redis
 from pydantic import TypeAdapter
 
 from foldry_schemas.rules import RuleInfo
 from foldry_store import keys
+from foldry_store.connection import Redis
 
 _RULES = TypeAdapter(list[RuleInfo])
 
 
 class Catalog:
-    def __init__(self, client: redis.Redis) -> None:
+    def __init__(self, client: Redis) -> None:
         self._redis = client
 
     def publish(self, rules: list[RuleInfo]) -> None:

@@ -1,4 +1,4 @@
-"""Waiting for jobs to change, over one subscription and without a thread for each waiter."""
+"""Waiting for jobs and batches to change, over one subscription and without threads."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -7,7 +7,6 @@ from contextlib import suppress
 import redis.asyncio
 
 from foldry_store import keys
-from foldry_store.connection import UNREACHABLE
 
 _RECONNECT_SECONDS = 0.5
 _LOOK_ANYWAY_SECONDS = 5  # Redis does not keep announcements for a subscriber that was away.
@@ -22,7 +21,7 @@ class Changes:
     async def listen(self) -> None:
         """Wake the waiters of each job that changes, until cancelled."""
         while True:
-            with suppress(*UNREACHABLE):
+            with suppress(redis.RedisError, OSError):
                 await self._relay()
             await asyncio.sleep(_RECONNECT_SECONDS)
 

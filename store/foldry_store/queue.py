@@ -1,43 +1,36 @@
-"""The queue of job ids: Dramatiq on Redis."""
+"""Calls workers to their device's line, through Dramatiq.
 
-from collections.abc import Callable
+A message is a turn, not a job: the worker that gets it takes whichever job is first in line.
+Dramatiq's own order is first in, first out, in which a batch would hold up every later job.
+"""
 
 import dramatiq
-from dramatiq.brokers.redis import MAINTENANCE_SCALE, RedisBroker
+from dramatiq.brokers.redis import RedisBroker
 
 from foldry_store import keys
-from foldry_store.connection import connect
+from foldry_store.connection import Redis
 
-_QUEUE = "jobs"
-_ACTOR = "run_job"
-_HEARTBEAT_TIMEOUT_MS = 10_000
-_POLL_MS = 50
+_MOST_TURNS = 16  # A worker looks at the line after each job, and each second, anyway.
 
 
 class Queue:
-    def __init__(self, redis_url: str) -> None:
+    def __init__(self, client: Redis) -> None:
+        self._redis = client
         self._broker = RedisBroker(  # type: ignore[no-untyped-call]
-            client=connect(redis_url),
-            namespace=keys.QUEUE_NAMESPACE,
-            # Retries and time limits are the worker's business: Dramatiq's cannot stop native code.
-            middleware=[],
-            heartbeat_timeout=_HEARTBEAT_TIMEOUT_MS,
-            # Look for a dead worker's job on every call, not on one in a thousand.
-            maintenance_chance=MAINTENANCE_SCALE,
+            client=client, namespace=keys.QUEUE, middleware=[]
         )
 
-    def push(self, job_id: str) -> None:
-        self._broker.enqueue(
-            dramatiq.Message(
-                queue_name=_QUEUE, actor_name=_ACTOR, args=(job_id,), kwargs={}, options={}
-            )
-        )
+    def call(self, device: str, turns: int = 1) -> None:
+        for _ in range(min(turns, _MOST_TURNS - self._redis.llen(_messages(device)))):
+            self._broker.enqueue(dramatiq.Message(device, "take_turn", (), {}, {}))
 
-    def consume(self, run_job: Callable[[str], None]) -> dramatiq.Worker:
-        """Call `run_job` in a thread with one id at a time, until the worker is stopped."""
-        dramatiq.actor(broker=self._broker, actor_name=_ACTOR, queue_name=_QUEUE)(run_job)
-        worker = dramatiq.Worker(self._broker, worker_threads=1, worker_timeout=_POLL_MS)
-        # A busy worker must not hold a job that an idle one could take.
-        worker.queue_prefetch = 1
-        worker.start()
-        return worker
+    def wait(self, device: str, seconds: float) -> None:
+        # Dramatiq would poll, and each of its polls is a write to Redis's disk.
+        if self._redis.blmove(_messages(device), _messages(device), seconds, "LEFT", "LEFT"):
+            for text in filter(None, self._broker.do_fetch(device, 1)):
+                turn = dramatiq.Message.decode(text.encode())
+                self._broker.do_ack(device, turn.options["redis_message_id"])
+
+
+def _messages(device: str) -> str:
+    return f"{keys.QUEUE}:{device}"

@@ -1,36 +1,56 @@
-"""The store's parts, put together."""
+"""The store's parts, put together, and what takes several of them."""
 
-from datetime import UTC, datetime, timedelta
-
+from foldry_schemas.problem import Problem
+from foldry_store.batches import Batches, BatchRecord
+from foldry_store.blobs import open_blobs
 from foldry_store.catalog import Catalog
-from foldry_store.connection import connect
+from foldry_store.connection import Redis, connect
 from foldry_store.files import Files
+from foldry_store.line import Line
+from foldry_store.lists import Lists
 from foldry_store.queue import Queue
-from foldry_store.records import Order, Record, Records
+from foldry_store.record import Record
+from foldry_store.records import Records
+from foldry_store.roster import Roster
+from foldry_store.scratch import Scratch
 from foldry_store.settings import Settings
 
 
 class Store:
-    def __init__(self, redis_url: str, settings: Settings, *, patient: bool = False) -> None:
-        self._keep = timedelta(hours=settings.keep_hours)
-        self.redis = connect(redis_url, patient=patient)
-        self.records = Records(self.redis, self._keep)
+    def __init__(self, redis_url: str, settings: Settings) -> None:
+        self.settings = settings
+        self.redis = connect(redis_url)
+        self.records = Records(self.redis)
+        self.lists = Lists(self.redis)
+        self.batches = Batches(self.redis, self.lists)
+        self.queue = Queue(self.redis)
+        self.line = Line(self.redis, self.records, self.queue)
+        self.roster = Roster(self.redis)
         self.catalog = Catalog(self.redis)
-        self.queue = Queue(redis_url)
-        self.files = Files(settings.data_dir)
-
-    def submit(self, job_id: str, order: Order) -> Record:
-        """Accept a job whose upload is in place."""
-        record = self.records.create(job_id, order)
-        self.queue.push(job_id)
-        return record
+        self.scratch = Scratch(settings.data_dir)
+        self.files = Files(self.redis, open_blobs(settings), settings.keep_seconds)
 
     def cancel(self, job_id: str) -> None:
-        if self.records.cancel(job_id):
-            self.files.discard(job_id)
+        self.records.change(job_id, _cancel)
 
-    def sweep(self) -> None:
-        """Remove the files of expired jobs, and of uploads that a killed server left behind."""
-        for job_id in self.files.unchanged_since(datetime.now(UTC) - self._keep):
-            if self.records.get(job_id) is None:
-                self.files.discard(job_id)
+    def delete(self, job_id: str) -> None:
+        self.cancel(job_id)
+        if record := self.records.delete(job_id):
+            self.files.release(record.needed_blobs)
+
+    def cancel_batch(self, batch: BatchRecord) -> None:
+        # From the back, or the workers would start each job just before it is cancelled.
+        for job_id in reversed(self.lists.ids(batch.scope, "queued", "running")):
+            self.cancel(job_id)
+
+    def delete_batch(self, batch: BatchRecord) -> None:
+        for job_id in reversed(self.lists.ids(batch.scope)):
+            self.delete(job_id)
+        self.batches.delete(batch)
+
+
+def _cancel(record: Record, _: Redis) -> bool:
+    if record.job.finished:
+        return False
+    record.fail(Problem.of("cancelled", "The job was cancelled; submit it again."))
+    return True

@@ -74,7 +74,7 @@ def test_any_file_name_stays_text(server, files, name):
     assert_is_optimized_layer(response.content)
 
 
-def test_a_failed_job_explains_itself_without_the_servers_paths_and_keeps_no_files(server, files):
+def test_a_failed_job_explains_itself_without_the_servers_paths(server, files):
     response = server.http.post("/v1/optimize", **form(files.external))
 
     detail = problem(response, 422, "invalid-model")
@@ -82,8 +82,6 @@ def test_a_failed_job_explains_itself_without_the_servers_paths_and_keeps_no_fil
     assert str(server.data_dir) not in detail
     job = linked_job(server, response)
     assert (job["status"], job["error"]) == ("failed", response.json())
-    server.job(server.submit(files.model))  # The worker has tidied up once it does the next job.
-    assert job["id"] not in {folder.name for folder in server.job_folders()}
 
 
 def test_cancelling_frees_the_worker_for_the_next_job(server, files):
@@ -93,12 +91,12 @@ def test_cancelling_frees_the_worker_for_the_next_job(server, files):
     problem(server.http.get(f"{kept}/artifact"), 409, "not-ready")
 
     for location in (dropped, running):
-        assert server.http.delete(location).json()["status"] == "cancelled"
+        assert server.http.post(f"{location}/cancel").json()["status"] == "cancelled"
 
     assert server.job(kept)["status"] == "succeeded"
     assert server.job(dropped)["progress"] == []
     problem(server.http.get(f"{running}/artifact"), 409, "cancelled")
-    assert server.http.delete(kept).json()["status"] == "succeeded"
+    assert server.http.post(f"{kept}/cancel").json()["status"] == "succeeded"
 
 
 def test_a_caller_who_hangs_up_does_not_hold_the_worker(server, files):
@@ -106,3 +104,26 @@ def test_a_caller_who_hangs_up_does_not_hold_the_worker(server, files):
     with pytest.raises(httpx.ReadTimeout):
         server.http.post("/v1/optimize", **request, timeout=httpx.Timeout(60, read=0.5))
     assert server.job(server.submit(files.model))["status"] == "succeeded"
+
+
+def test_an_identical_job_is_answered_at_once_and_a_rerun_is_not(server, files):
+    first = server.job(server.submit(files.model, opset=22))
+
+    cached = server.http.post("/v1/jobs", **form(files.model, opset=22, cache=True)).json()
+    rerun = server.job(server.http.post(f"/v1/jobs/{cached['id']}/rerun").headers["location"])
+
+    assert (cached["status"], cached["cached"]) == ("succeeded", True)
+    assert cached["report"] == first["report"] != rerun["report"]
+    assert (rerun["status"], rerun["cached"]) == ("succeeded", False)
+
+
+def test_a_download_can_be_resumed(server, files):
+    server.job(location := server.submit(files.model))
+    whole = server.http.get(f"{location}/artifact").content
+
+    def part(range_):
+        return server.http.get(f"{location}/artifact", headers={"Range": f"bytes={range_}"})
+
+    assert part("0-9").content + part("10-").content == whole
+    assert (part("-5").status_code, part("-5").content) == (206, whole[-5:])
+    problem(part(f"{len(whole)}-"), 416, "invalid-request")

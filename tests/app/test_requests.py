@@ -8,6 +8,7 @@ from foldry_schemas.options import Options
 from tests.service import form, problem, serve
 
 MODEL = ("m.onnx", b"never read")
+FILE = {"name": "m.onnx", "sha256": "0" * 64}
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,11 @@ MODEL = ("m.onnx", b"never read")
         (form(MODEL, ("data", MODEL)), "invalid-request", "clashes"),
         (form(("m" * 300, b"x")), "invalid-request", "too long"),
         (form(MODEL, ("result_name", (None, "../x"))), "invalid-request", "without a folder"),
-        ({"json": {}}, "invalid-request", "multipart/form-data"),
+        ({"content": b"model"}, "invalid-request", "multipart/form-data"),
+        ({"json": {}}, "invalid-request", "model: Field required"),
+        ({"json": {"model": FILE, "options": {"opset": 3}}}, "invalid-options", "options.opset"),
+        ({"json": {"model": {**FILE, "name": "../m"}}}, "invalid-request", "plain relative path"),
+        ({"json": {"model": FILE}}, "missing-file", "PUT /v1/files/000"),
         (
             {"content": b"--b\r\n", "headers": {"content-type": "multipart/form-data; boundary=b"}},
             "invalid-request",
@@ -30,9 +35,9 @@ MODEL = ("m.onnx", b"never read")
     ],
 )
 def test_a_bad_form_is_explained_and_leaves_nothing(server, request_, code, hint):
-    before = server.job_folders()
+    before = server.stored_files()
     assert hint in problem(server.http.post("/v1/jobs", **request_), 422, code)
-    assert server.job_folders() <= before
+    assert server.stored_files() <= before
 
 
 @pytest.mark.parametrize("path", ["/v1/jobs/0", "/v1/jobs/0/artifact", "/v1/jobs/0/events", "/v2"])
@@ -52,7 +57,7 @@ def test_the_upload_limit_is_stated_and_held_with_or_without_a_length(tmp_path):
         for request in (sized, chunked):
             assert "1.0KiB" in problem(server.http.send(request), 413, "limit-exceeded")
         assert "1.0KiB" in server.http.get("/openapi.json").json()["info"]["description"]
-        assert not server.job_folders()
+        assert not server.stored_files()
 
 
 @pytest.mark.parametrize(

@@ -34,12 +34,13 @@ def test_ctrl_c_stops_everything_and_a_restart_takes_the_jobs_up_again(tmp_path,
 
         eventually(lambda: all_gone(processes))
         log = server.process.stderr.read()
-        assert "is back in the queue" in log
+        assert "Job queued" in log.partition("Job running")[2]
         assert "Traceback" not in log
 
     with serve(tmp_path) as server:
-        assert server.job(waiting)["status"] == "succeeded"
         eventually(lambda: server.job(interrupted, wait=0)["status"] == "running")
+        server.http.delete(interrupted)
+        assert server.job(waiting)["status"] == "succeeded"
 
 
 def test_a_killed_server_leaves_no_process_and_loses_no_job(tmp_path, files):

@@ -6,7 +6,13 @@ from foldry_store.store import Store
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("store")
-    with private_redis.running(folder) as url:
-        yield Store(url, Settings(data_dir=folder, keep_hours=1))
+def redis_url(tmp_path_factory):
+    with private_redis.running(tmp_path_factory.mktemp("redis")) as url:
+        yield url
+
+
+@pytest.fixture
+def store(redis_url, tmp_path):
+    store = Store(redis_url, Settings(data_dir=tmp_path, keep_hours=1))
+    store.redis.flushall()
+    return store

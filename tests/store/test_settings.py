@@ -15,3 +15,14 @@ def test_a_bad_setting_is_named(monkeypatch):
     monkeypatch.setenv("FOLDRY_MAX_UPLOAD", "plenty")
     with pytest.raises(ServiceError, match="FOLDRY_MAX_UPLOAD"):
         Settings.load()
+
+
+def test_keys_have_owners_and_a_bad_one_is_not_shown(monkeypatch):
+    monkeypatch.setenv("FOLDRY_API_KEYS", f"ci:{'a' * 16}, ci:{'b' * 16}\n{'c' * 16}")
+    first, second, third = Settings.load().api_keys.values()
+    assert first == second == "ci" != third
+
+    monkeypatch.setenv("FOLDRY_API_KEYS", "ci:too-short")
+    with pytest.raises(ServiceError, match=r"FOLDRY_API_KEYS.*entry 1") as caught:
+        Settings.load()
+    assert "too-short" not in str(caught.value)

@@ -18,6 +18,7 @@ from pydantic import ByteSize
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.problem import ServiceError
 from foldry_schemas.progress import Progress
+from foldry_store.blobs import DISK_FULL
 from foldry_workers.tether import tether
 
 T = TypeVar("T")
@@ -138,6 +139,8 @@ def _child_main(pipe: Connection) -> None:
 
 
 def explain_unexpected(error: Exception) -> ServiceError:
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return ServiceError("unavailable", "The worker's disk is full; free space on it.")
     # An OSError's full text would show the caller the server's paths.
     cause = error.strerror if isinstance(error, OSError) and error.strerror else error
     return ServiceError(

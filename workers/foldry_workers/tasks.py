@@ -1,44 +1,52 @@
 """What runs in the child process. The engine is imported there, so the worker stays small."""
 
+import hashlib
 import os
 import tempfile
 import zipfile
 from pathlib import Path
 
-from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.job import Artifact
+from foldry_schemas.options import Device
+from foldry_schemas.order import Order
+from foldry_schemas.report import Host
 from foldry_schemas.rules import RuleInfo
-from foldry_store.records import Order, Success
+from foldry_store.record import Success
 from foldry_workers.child import OnProgress
 
 
-def list_rules(_: OnProgress) -> list[RuleInfo]:
-    from foldry.catalog import catalog
-
-    return catalog()
-
-
-def optimize(order: Order, upload: Path, artifact: Path, progress: OnProgress) -> Success:
-    """Do a job, and leave its result as the one file `artifact`."""
+def describe(device: Device, _: OnProgress) -> tuple[Host, list[RuleInfo], str]:
+    """The device, the rules, and a hash of the engine, since a checkout keeps its version."""
     import foldry
-    from foldry.formats import format_for
+    from foldry.catalog import catalog
+    from foldry.runtime import available_cores
+    from foldry.timing.host import describe_host
 
-    scratch, results = artifact.with_name("scratch"), artifact.with_name("results")
+    source = hashlib.sha256()
+    for file in sorted(Path(foldry.__file__).parent.rglob("*.py")):
+        source.update(file.read_bytes())
+    return describe_host(device, available_cores()), catalog(), source.hexdigest()
+
+
+def optimize(
+    order: Order, model: Path, inputs: list[Path], work: Path, progress: OnProgress
+) -> Success:
+    """Do a job, and leave its result as the one file `work/artifact`."""
+    import foldry
+
+    scratch, results, artifact = work / "scratch", work / "results", work / "artifact"
     scratch.mkdir(parents=True)
     results.mkdir()
     # A killed process cannot clean up, so its temporary files go where the worker will.
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
 
-    files = [upload / name for name in order.model_files]
-    model = next((file for file in files if format_for(file) in GRAPH_FORMATS), files[0])
     result = foldry.optimize(
         model,
-        inputs=[upload / name for name in order.inputs],
+        inputs=inputs,
         progress=progress,
         **order.options.model_dump(exclude_defaults=True),
     )
-    suffix = FILE_TYPES[result.report.after.format].suffix
-    name = order.result_name or f"{model.stem[:50]}.optimized{suffix}"
+    name = order.name_of_result(result.report.after.format)
     return Success(
         report=result.report, artifact=_pack(name, result.save(results / name), artifact)
     )

@@ -22,4 +22,4 @@ def _import_all(package: str) -> None:
 
 _import_all("foldry")
 import_module("foldry_workers.tasks")
-import_module("foldry_store.records").Success.model_rebuild()
+import_module("foldry_store.record").Success.model_rebuild()

@@ -1,90 +1,108 @@
-"""The worker: takes one job at a time from the queue, and sees that it ends."""
+"""The worker: announces itself, and takes one job at a time."""
 
 import logging
-import shutil
+import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import partial
+from importlib.metadata import version
+from pathlib import Path
 
+import redis
 from pydantic import ByteSize
 
-from foldry_schemas.problem import Problem, ServiceError
-from foldry_store.records import Record, Success
+from foldry_schemas.options import Device
+from foldry_schemas.worker import WorkerInfo
+from foldry_store.line import HostBusyError
+from foldry_store.names import digest, new_id
+from foldry_store.roster import BEAT_SECONDS, Presence
 from foldry_store.store import Store
+from foldry_store.upkeep import repeating
 from foldry_workers import child, tasks
+from foldry_workers.attempt import Attempt
 
-MAX_LOSSES = 3
-_STOP_MS = 5000
-_SWEEP_SECONDS = 600
-# For listing the rules. The jobs' own limits may be too tight for that.
-_START_LIMITS = child.Limits(seconds=600, memory=ByteSize(2**32))
+_STOP_SECONDS = 5
+_WAIT_SECONDS = 0.5
+_BUSY_HOST_SECONDS = 0.25
+# The jobs' own limits may be too tight for describing the device.
+_START_LIMITS = child.Limits(seconds=600, memory=ByteSize(2**33))
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Give it a patient store: a job that is done must be recorded, however long Redis is away."""
-
-    def __init__(self, store: Store, limits: child.Limits) -> None:
+    def __init__(self, store: Store, device: Device) -> None:
         self._store = store
-        self._limits = limits
         self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._take_jobs, daemon=True)
+        child.preload("foldry_workers.warm")
+        host, self._rules, engine = child.run_in_child(
+            partial(tasks.describe, device), lambda _: None, _START_LIMITS, lambda: True
+        )
+        name, release = socket.gethostname(), version("foldry")
+        self._presence = Presence(
+            info=WorkerInfo(
+                **dict(host),
+                id=new_id(),
+                host=name,
+                foldry_version=release,
+                started_at=datetime.now(UTC),
+            ),
+            # Containers on one machine have names of their own, but share its kernel.
+            machine=store.settings.machine
+            or (_BOOT_ID.read_text().strip() if _BOOT_ID.exists() else name),
+            kind=digest(host.model_dump(), release, engine),
+        )
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Work in the background. At the block's end, a job under way goes back in the queue."""
-        child.preload("foldry_workers.warm")
-        rules = child.run_in_child(tasks.list_rules, lambda _: None, _START_LIMITS, lambda: True)
-        self._store.catalog.publish(rules)
-        threading.Thread(target=self._sweep, daemon=True).start()
-        consumer = self._store.queue.consume(self.run_job)
+    def running(self) -> Iterator["Worker"]:
+        """Work in the background. At the block's end, a job under way goes back in line."""
+        self._store.catalog.publish(self._rules)
+        self._announce()
         try:
-            yield
+            with repeating(self._announce, BEAT_SECONDS):
+                self._thread.start()
+                try:
+                    yield self
+                finally:
+                    self._stop.set()
+                    self._thread.join(_STOP_SECONDS)
         finally:
-            self._stop.set()
-            consumer.stop(_STOP_MS)
+            with suppress(redis.RedisError):
+                self._store.roster.leave(self._presence)
 
-    def run_job(self, job_id: str) -> None:
-        records, files = self._store.records, self._store.files
-        claim = records.claim(job_id)
-        if claim is None:
+    def drain(self) -> None:
+        """Take no further job."""
+        self._presence.info.draining = True
+
+    @property
+    def is_working(self) -> bool:
+        return self._thread.is_alive()
+
+    def _announce(self) -> None:
+        self._presence.info.busy = self._presence.job is not None
+        self._store.roster.announce(self._presence)
+
+    def _take_jobs(self) -> None:
+        while not self._stop.is_set() and not self._presence.info.draining:
+            try:
+                self._take_job()
+            except HostBusyError:
+                self._stop.wait(_BUSY_HOST_SECONDS)
+            except redis.RedisError:
+                self._stop.wait(_WAIT_SECONDS)
+            except Exception:
+                _log.exception("A job could not be taken")
+                self._stop.wait(_WAIT_SECONDS)
+
+    def _take_job(self) -> None:
+        if (claim := self._store.line.take(self._presence)) is None:
+            self._store.queue.wait(self._presence.info.device, _WAIT_SECONDS)
             return
-        _log.info("Job %s started", job_id)
+        self._presence.job = claim.job.id
         try:
-            records.finish(claim, self._attempt(claim))
-        except child.StoppedError:
-            shutil.rmtree(files.attempt(claim), ignore_errors=True)
-            if records.release(claim):
-                self._store.queue.push(job_id)
-                _log.info("Job %s is back in the queue", job_id)
-        # The record says whose outcome counts: another attempt may have overtaken this one.
-        if (record := records.get(job_id)) and record.job.finished:
-            files.tidy(record)
-            _log.info("Job %s %s", job_id, record.job.status)
-
-    def _attempt(self, claim: Record) -> Success | Problem:
-        if claim.losses >= MAX_LOSSES:
-            detail = f"{claim.losses} workers were lost while running this job; see their logs."
-            return Problem.of("crashed", detail)
-        files = self._store.files
-        task = partial(
-            tasks.optimize, claim.order, files.upload(claim.job.id), files.artifact(claim)
-        )
-        on_progress = partial(self._store.records.report_progress, claim)
-        try:
-            return child.run_in_child(task, on_progress, self._limits, partial(self._wants, claim))
-        except ServiceError as error:
-            return Problem.explaining(error)
-        except child.StoppedError:
-            raise
-        except Exception as error:  # Or the job would stay `running` for ever.
-            _log.exception("Job %s could not be run", claim.job.id)
-            return Problem.explaining(child.explain_unexpected(error))
-
-    def _wants(self, claim: Record) -> bool:
-        return not self._stop.is_set() and self._store.records.holds(claim)
-
-    def _sweep(self) -> None:
-        self._store.sweep()
-        while not self._stop.wait(_SWEEP_SECONDS):
-            self._store.sweep()
+            Attempt(self._store, claim, self._stop).run()
+        finally:
+            self._presence.job = None
