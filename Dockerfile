@@ -1,6 +1,6 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
-RUN python -m venv /opt/foldry && /opt/foldry/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/foldry && /opt/foldry/bin/pip install --no-cache-dir '/source[s3]'
 
 FROM python:3.11-slim-bookworm
 # Redis lets one container be the whole service. Tini reaps the processes of killed jobs.
@@ -16,5 +16,5 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["tini", "--", "foldry"]
-# Foldry has no access control: publish the port on loopback, with -p 127.0.0.1:8000:8000.
+# On this address, the server starts only with FOLDRY_API_KEYS.
 CMD ["serve", "--host", "0.0.0.0"]

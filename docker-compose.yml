@@ -3,9 +3,11 @@ name: foldry
 x-foldry: &foldry
   build: .
   restart: unless-stopped
-  environment:
+  stop_grace_period: 130s # Longer than a worker drains.
+  environment: &settings
     FOLDRY_REDIS_URL: redis://redis:6379
-    FOLDRY_ALLOWED_HOSTS: api,${FOLDRY_ALLOWED_HOSTS:-}
+    FOLDRY_LOG_FORMAT: ${FOLDRY_LOG_FORMAT:-json}
+    FOLDRY_MAX_QUEUE: ${FOLDRY_MAX_QUEUE:-}
     FOLDRY_MAX_UPLOAD: ${FOLDRY_MAX_UPLOAD:-}
     FOLDRY_JOB_SECONDS: ${FOLDRY_JOB_SECONDS:-}
     FOLDRY_JOB_MEMORY: ${FOLDRY_JOB_MEMORY:-}
@@ -22,9 +24,12 @@ services:
   api:
     <<: *foldry
     command: [serve, --host, 0.0.0.0, --no-worker]
+    environment:
+      <<: *settings
+      # The API does not start without them.
+      FOLDRY_API_KEYS: ${FOLDRY_API_KEYS:-}
     ports:
-      # On loopback, because Foldry has no access control.
-      - 127.0.0.1:${FOLDRY_PORT:-8000}:8000
+      - ${FOLDRY_ADDRESS:-127.0.0.1}:${FOLDRY_PORT:-8000}:8000
     healthcheck:
       test:
         - CMD
@@ -38,10 +43,23 @@ services:
     <<: *foldry
     command: [worker]
 
+  worker-cuda:
+    <<: *foldry
+    profiles: [cuda]
+    build:
+      context: .
+      dockerfile: Dockerfile.cuda
+    command: [worker, --device, cuda]
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - {driver: nvidia, count: 1, capabilities: [gpu]}
+
   redis:
     image: redis:8-alpine
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes"]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always]
     volumes:
       - redis:/data
     healthcheck:
