@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -29,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A command makes many objects that last to its end. Scanning them is a sixth of a small job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _parser(words).parse_args(words or ["--help"])
         return _explaining_errors(lambda: arguments.run(arguments), words)

@@ -79,6 +79,11 @@ def test_bad_files_fail_alone_and_a_server_gives_the_same(server, zoo):
     assert outcomes[0] == outcomes[1]
 
 
+def test_the_table_prints_in_any_locale(zoo):
+    done = foldry("batch", zoo / "é.onnx", "-o", zoo / "out", PYTHONIOENCODING="ascii")
+    assert (done.returncode, done.stdout.splitlines()[1].split()[0]) == (7, r"\xe9")
+
+
 def test_a_shells_star_names_no_samples_or_data_as_models(zoo):
     given = [
         *zoo.glob("a.*"),

@@ -49,12 +49,13 @@ def shell(keyed, files, tmp_path):
 
 
 @pytest.mark.parametrize("script", examples("recipes.md", "sh"), ids=["request", "script"])
-def test_curl(shell, tmp_path, script):
-    done = shell(script)
-    assert done.returncode == 0, done.stderr
-    assert_is_optimized_layer(tmp_path / "fast.onnx")
+def test_curl(shell, server, tmp_path, script):
+    for setup in ("", f"unset FOLDRY_API_KEY; FOLDRY_URL={server.url}\n"):
+        done = shell(setup + script)
+        assert done.returncode == 0, done.stderr
+        assert_is_optimized_layer(tmp_path / "fast.onnx")
+        (tmp_path / "fast.onnx").unlink()
 
-    (tmp_path / "fast.onnx").unlink()
     (tmp_path / "model.onnx").write_text("not a model")
     assert shell(script).returncode != 0
     assert not (tmp_path / "fast.onnx").exists()
