@@ -1,0 +1,1 @@
+"""The service under load, with real processes."""
