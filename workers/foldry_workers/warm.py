@@ -1,8 +1,10 @@
 """Imported once by the process that jobs are forked from, so that a small job starts at once."""
 
+import gc
 import pkgutil
 import signal
 from importlib import import_module
+from typing import Any
 
 # Before anything slow: Ctrl-C during start-up is to end this process without a traceback.
 signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -20,6 +22,17 @@ def _import_all(package: str) -> None:
             _import_all(module.name)
 
 
+def _build_all(document: Any) -> None:
+    document.model_rebuild()
+    for kind in document.__subclasses__():
+        _build_all(kind)
+
+
 _import_all("foldry")
 import_module("foldry_workers.tasks")
-import_module("foldry_store.record").Success.model_rebuild()
+# Each of these is otherwise set up on its first use, which would be in every job.
+_build_all(import_module("foldry_schemas.base").Document)
+import_module("foldry.catalog").catalog()
+import_module("numpy.ma")
+import_module("onnx.defs").has("Add")
+gc.freeze()  # A job's collections would copy each page that they look at.
