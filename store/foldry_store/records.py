@@ -1,7 +1,7 @@
 """Reads and writes job records. A record and its indexes change in one transaction."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from foldry_store import keys
 from foldry_store.connection import Redis, atomically
@@ -21,23 +21,27 @@ class Records:
 
     def change(self, job_id: str, edit: Edit) -> Record | None:
         """The record after the edit, or None if there was none."""
+        return next(iter(self.change_all([job_id], edit)), None)
 
-        def transact(pipeline: Redis) -> tuple[Record, bool] | None:
-            if (record := read(pipeline, job_id)) is None:
-                return None
-            before, status = record.indexes(), record.job.status
-            if not edit(record, pipeline):
-                return None
+    def change_all(self, job_ids: Sequence[str], edit: Edit) -> list[Record]:
+        """The records that were edited, in one transaction and so with one wait for the disk."""
+
+        def transact(pipeline: Redis) -> list[tuple[Record, bool]]:
+            edited = []
+            for record in filter(None, (read(pipeline, job_id) for job_id in job_ids)):
+                before, status = record.indexes(), record.job.status
+                if edit(record, pipeline):
+                    edited.append((record, before, status))
             pipeline.multi()
-            write(pipeline, record, before)
-            return record, record.job.status != status
+            for record, before, _ in edited:
+                write(pipeline, record, before)
+            return [(record, record.job.status != status) for record, _, status in edited]
 
-        if not (changed := atomically(self._redis, transact, keys.job(job_id))):
-            return None
-        record, is_news = changed
-        if is_news:
-            log_status(record)
-        return record
+        changed = atomically(self._redis, transact, *map(keys.job, job_ids))
+        for record, is_news in changed:
+            if is_news:
+                log_status(record)
+        return [record for record, _ in changed]
 
     def delete(self, job_id: str) -> Record | None:
         def transact(pipeline: Redis) -> Record | None:

@@ -15,6 +15,8 @@ from foldry_store.roster import Roster
 from foldry_store.scratch import Scratch
 from foldry_store.settings import Settings
 
+_CANCELLED_AT_ONCE = 25  # Few enough to get in between a running job's own changes.
+
 
 class Store:
     def __init__(self, redis_url: str, settings: Settings) -> None:
@@ -40,8 +42,9 @@ class Store:
 
     def cancel_batch(self, batch: BatchRecord) -> None:
         # From the back, or the workers would start each job just before it is cancelled.
-        for job_id in reversed(self.lists.ids(batch.scope, "queued", "running")):
-            self.cancel(job_id)
+        job_ids = self.lists.ids(batch.scope, "queued", "running")[::-1]
+        for start in range(0, len(job_ids), _CANCELLED_AT_ONCE):
+            self.records.change_all(job_ids[start : start + _CANCELLED_AT_ONCE], _cancel)
 
     def delete_batch(self, batch: BatchRecord) -> None:
         for job_id in reversed(self.lists.ids(batch.scope)):

@@ -130,3 +130,13 @@ def test_simultaneous_requests_with_one_key_make_one_job(store):
     assert submit(store, b"same", key="k", owner="b") not in jobs
     with pytest.raises(ServiceError, match="Idempotency-Key"):
         submit(store, b"other", key="k")
+
+
+def test_cancelling_a_long_batch_ends_each_job_that_has_not_ended(store):
+    batch = submit_batch(store, 60)
+    succeed(store, take(store))
+    take(store)
+    store.cancel_batch(batch)
+    counts = store.batches.state(batch).counts
+    assert (counts["succeeded"], counts["cancelled"]) == (1, 59)
+    assert take(store) is None
