@@ -12,7 +12,7 @@ import redis
 
 from foldry_cli.logs import configure_logs
 from foldry_schemas.problem import ServiceError
-from foldry_store.connection import connect
+from foldry_store.connection import Redis, connect
 from foldry_store.settings import Settings
 from foldry_workers.worker import Worker
 
@@ -61,8 +61,23 @@ def check_redis(url: str) -> None:
     try:
         with connect(url) as client:
             client.ping()
-    except (redis.RedisError, ValueError) as error:
+            _warn_if_forgetful(client)
+    except ValueError:  # Its text can hold a part of the password.
+        raise ServiceError(
+            "invalid-options",
+            "FOLDRY_REDIS_URL is not a valid URL; percent-encode the signs in its password.",
+        ) from None
+    except redis.RedisError as error:
         raise ServiceError(
             "unavailable",
             f"Cannot reach Redis: {str(error).rstrip('.')}. Set FOLDRY_REDIS_URL to one that runs.",
         ) from None
+
+
+def _warn_if_forgetful(client: Redis) -> None:
+    with suppress(redis.ResponseError):  # A hosted Redis may not tell.
+        facts = client.info()
+        if facts.get("aof_enabled") == 0:
+            log.warning("A restart of this Redis can lose jobs; set `appendonly yes` there")
+        if str(facts.get("maxmemory_policy")).startswith("allkeys"):
+            log.warning("This Redis drops jobs when full; set `maxmemory-policy noeviction` there")

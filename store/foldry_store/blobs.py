@@ -45,7 +45,7 @@ def open_blobs(settings: Settings) -> Blobs:
         from foldry_store.s3 import Bucket
     except ModuleNotFoundError:
         raise ServiceError("unavailable", "S3 needs an extra: pip install 'foldry[s3]'") from None
-    return Bucket(place)
+    return Bucket(place, settings.store_seconds)
 
 
 class Folder:

@@ -16,6 +16,9 @@ class Catalog:
     def publish(self, rules: list[RuleInfo]) -> None:
         self._redis.set(keys.CATALOG, _RULES.dump_json(rules))
 
+    def is_published(self) -> bool:
+        return bool(self._redis.exists(keys.CATALOG))
+
     def get(self) -> list[RuleInfo] | None:
         text = self._redis.get(keys.CATALOG)
         return None if text is None else _RULES.validate_json(text)

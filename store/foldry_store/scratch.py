@@ -17,11 +17,12 @@ _SPARE_BYTES = 64 * 2**20
 class Scratch:
     def __init__(self, data_dir: Path) -> None:
         self._root = data_dir.absolute() / "scratch"
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._make_root()
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
         folder = self._root / f"{_PREFIX}{new_id()}"
+        self._make_root()
         folder.mkdir()
         try:
             with _locked(folder):
@@ -40,6 +41,10 @@ class Scratch:
                 if time.time() - folder.stat().st_mtime > _SECONDS_TO_LOCK:
                     with _locked(folder):
                         shutil.rmtree(folder)
+
+    def _make_root(self) -> None:
+        """It is empty most of the time, so a cleaner of old files may have removed it."""
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 @contextmanager

@@ -24,7 +24,9 @@ class Settings(BaseSettings):
 
     redis_url: str | None = Field(default=None, pattern="^(rediss?|unix)://")
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("foldry"))
-    store: str | None = Field(default=None, pattern="^(s3://.+|[^:]+)$")
+    store: str | None = Field(default=None, pattern="^(s3://[^:@/]+(/[^/]+)*/?|[^:]+)$")
+    store_seconds: float = Field(default=30, ge=0.1, le=10**6)
+    """How long S3 may stay silent before it counts as away."""
     api_keys: Annotated[dict[str, str], NoDecode] = Field(default={}, repr=False)
     """The owner that each key stands for."""
     allowed_hosts: Annotated[list[str], NoDecode] = []

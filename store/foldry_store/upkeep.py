@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import redis
 
-from foldry_schemas.problem import Problem
+from foldry_schemas.problem import Problem, ServiceError
 from foldry_store import keys
 from foldry_store.connection import Redis
 from foldry_store.record import Record
@@ -43,6 +43,8 @@ def repeating(chore: Callable[[], None], seconds: float) -> Iterator[None]:
                 chore()
             except redis.RedisError as error:
                 _log.warning("Redis is not available", extra={"cause": str(error)})
+            except ServiceError as error:
+                _log.warning("A chore failed", extra={"cause": error.message})
             except Exception:
                 _log.exception("A chore failed")
             stop.wait(seconds)
@@ -64,11 +66,12 @@ class Recovery:
         self._doubted: dict[tuple[str, int], float] = {}
 
     def look(self) -> None:
-        store, now = self._store, time.monotonic()
+        store = self._store
         earlier, self._doubted = self._doubted, {}  # After an outage, all doubts start afresh.
         running = set(store.redis.zrange(keys.RUNNING, 0, -1))
         unowned = running - {worker.job for worker in store.roster.present()}
         attempts = [(r.job.id, r.attempt) for r in map(store.records.get, unowned) if r]
+        now = time.monotonic()  # Not earlier: time spent waiting for Redis is no doubt.
         self._doubted = {attempt: earlier.get(attempt, now) for attempt in attempts}
         for attempt, since in self._doubted.items():
             if now - since >= _DOUBT_SECONDS:

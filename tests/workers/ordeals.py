@@ -14,6 +14,11 @@ def answer(progress):
     return os.getpid()
 
 
+def answer_slowly(_):
+    time.sleep(0.6)
+    return "done"
+
+
 def refuse(_):
     raise FoldryError("invalid-model", "Not a model.")
 

@@ -5,6 +5,7 @@ import pytest
 from pydantic import ByteSize
 
 from foldry_schemas.problem import ServiceError
+from foldry_workers import child
 from foldry_workers.child import Limits, StoppedError, run_in_child
 from tests.service import all_gone, eventually
 from tests.workers import ordeals
@@ -32,6 +33,17 @@ def test_every_end_is_explained(task, limits, code, hint):
     with pytest.raises(ServiceError, match=hint) as caught:
         run_in_child(task, lambda _: None, limits, lambda: True)
     assert caught.value.code == code
+
+
+def test_an_answer_counts_though_its_process_is_gone_by_the_next_look(monkeypatch):
+    look = child._memory_in_use
+
+    def late_look(pid):
+        eventually(lambda: not psutil.pid_exists(pid))
+        return look(pid)
+
+    monkeypatch.setattr(child, "_memory_in_use", late_look)
+    assert run_in_child(ordeals.answer_slowly, lambda _: None, LIMITS, lambda: True) == "done"
 
 
 def test_a_task_that_is_no_longer_wanted_is_killed_with_all_that_it_started():

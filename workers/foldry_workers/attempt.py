@@ -39,13 +39,17 @@ class Attempt:
             if not (source and self._patiently(lambda: store.line.adopt(self._id, source))):
                 self._work()
         except child.StoppedError:
-            if self._change(Record.wait_again):
-                store.queue.call(self._claim.device)
+            self.put_back()
         except Exception as error:
             if not isinstance(error, ServiceError) or error.__cause__:
                 _log.exception("A job could not be run", extra={"job": self._id})
             known = error if isinstance(error, ServiceError) else child.explain_unexpected(error)
             self._end(lambda record: record.fail(Problem.explaining(known)))
+
+    def put_back(self) -> None:
+        with suppress(redis.RedisError):  # Upkeep makes up for it.
+            if self._change(Record.wait_again):
+                self._store.queue.call(self._claim.device)
 
     def _work(self) -> None:
         store, order = self._store, self._claim.job.order

@@ -61,7 +61,7 @@ def run_in_child(
             with tether(process.pid, "KILL"):
                 ours.send(task)  # Only now, so that no task ever runs without its tether.
                 return cast(T, _supervise(process.pid, ours, on_progress, limits, wanted))
-        except (EOFError, ConnectionError, psutil.NoSuchProcess):
+        except (EOFError, ConnectionError):
             process.join()
             raise _explain_death(process.exitcode) from None
 
@@ -79,7 +79,10 @@ def _supervise(
                     raise error
                 case result:
                     return result
-        elif _memory_in_use(pid) > limits.memory:
+        elif (memory := _memory_in_use(pid)) is None:
+            if not pipe.poll():  # It may have answered and ended just now.
+                raise EOFError
+        elif memory > limits.memory:
             raise ServiceError(
                 "out-of-memory",
                 f"The job needed more than {limits.memory.human_readable()} of memory. "
@@ -94,11 +97,15 @@ def _supervise(
     raise StoppedError
 
 
-def _memory_in_use(pid: int) -> int:
+def _memory_in_use(pid: int) -> int | None:
     """Resident bytes of a process and its descendants, without mapped files such as weights."""
-    root = psutil.Process(pid)
+    try:
+        root = psutil.Process(pid)
+        family = [root, *root.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return None
     total = 0
-    for process in (root, *root.children(recursive=True)):
+    for process in family:
         with suppress(psutil.NoSuchProcess):
             memory = process.memory_info()
             total += memory.rss - getattr(memory, "shared", 0)
@@ -140,7 +147,9 @@ def _child_main(pipe: Connection) -> None:
 
 def explain_unexpected(error: Exception) -> ServiceError:
     if isinstance(error, OSError) and error.errno in DISK_FULL:
-        return ServiceError("unavailable", "The worker's disk is full; free space on it.")
+        return ServiceError(
+            "unavailable", "The worker's disk or the file store is full; free space, and try again."
+        )
     # An OSError's full text would show the caller the server's paths.
     cause = error.strerror if isinstance(error, OSError) and error.strerror else error
     return ServiceError(

@@ -7,7 +7,8 @@ from typing import Literal
 
 # `read` returns when the pipe closes, which the kernel sees to even after `kill -9`. A watchdog
 # inside the process itself would not do: native code can hold the interpreter's lock for ever.
-_WATCHDOG = 'read -r _; kill -s "$1" -- "-$2" || kill -s "$1" "$2"'
+# It ignores SIGTERM, which a service manager may send to every process at once.
+_WATCHDOG = 'trap "" TERM; read -r _; kill -s "$1" -- "-$2" || kill -s "$1" "$2"'
 
 
 @contextmanager

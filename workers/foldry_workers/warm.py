@@ -8,6 +8,8 @@ from typing import Any
 
 # Before anything slow: Ctrl-C during start-up is to end this process without a traceback.
 signal.signal(signal.SIGINT, signal.SIG_DFL)
+# Jobs inherit this. systemd signals every process at once, and a job is to outlast the drain.
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 # The engine imports its heavy parts only when a job reaches them.
 # A format's own libraries are left out: they may be missing, and most jobs do not need them.

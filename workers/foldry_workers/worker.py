@@ -36,6 +36,7 @@ class Worker:
     def __init__(self, store: Store, device: Device) -> None:
         self._store = store
         self._stop = threading.Event()
+        self._attempt: Attempt | None = None
         self._thread = threading.Thread(target=self._take_jobs, daemon=True)
         child.preload("foldry_workers.warm")
         host, self._rules, engine = child.run_in_child(
@@ -69,6 +70,8 @@ class Worker:
                 finally:
                     self._stop.set()
                     self._thread.join(_STOP_SECONDS)
+                    if attempt := self._attempt:  # A transfer cannot be interrupted.
+                        attempt.put_back()
         finally:
             with suppress(redis.RedisError):
                 self._store.roster.leave(self._presence)
@@ -84,6 +87,8 @@ class Worker:
     def _announce(self) -> None:
         self._presence.info.busy = self._presence.job is not None
         self._store.roster.announce(self._presence)
+        if not self._store.catalog.is_published():  # Redis has come back empty.
+            self._store.catalog.publish(self._rules)
 
     def _take_jobs(self) -> None:
         while not self._stop.is_set() and not self._presence.info.draining:
@@ -102,7 +107,8 @@ class Worker:
             self._store.queue.wait(self._presence.info.device, _WAIT_SECONDS)
             return
         self._presence.job = claim.job.id
+        self._attempt = Attempt(self._store, claim, self._stop)
         try:
-            Attempt(self._store, claim, self._stop).run()
+            self._attempt.run()
         finally:
-            self._presence.job = None
+            self._presence.job = self._attempt = None
