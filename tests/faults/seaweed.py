@@ -46,9 +46,7 @@ class Seaweed:
             leftover = Path(f"/tmp/seaweedfs-{name.replace('.port.', '-')}-{port}.sock")
             site.callback(leftover.unlink, missing_ok=True)
         words = [f"-{name}={value}" for name, value in flags.items()]
-        # A new server would pause for 15 s between the several volumes that it makes at once.
-        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-        self.part = site.start(weed, "server", *words, cwd=folder, env=one_volume)
+        self.part = site.start(weed, "server", *words, cwd=folder, env={})
         self.part.says("Start Seaweed S3 API Server")
         master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
         filer = f"-filer=127.0.0.1:{ports['filer.port']}.{ports['filer.port.grpc']}"
@@ -71,8 +69,9 @@ class Seaweed:
         eventually(self._takes_files)
 
     def _takes_files(self):
+        """A new server stalls for some seconds on one of its first writes."""
         with suppress(BaseError):
-            return self._bucket.put("first", b"first")
+            return [self._bucket.put(f"first/{n}", b"x" * 5000) for n in range(4)]
 
     def lose(self, prefix):
         self._bucket.delete([each["path"] for each in self._bucket.list(prefix).collect()])
