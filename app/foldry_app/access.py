@@ -19,6 +19,7 @@ from foldry_store.settings import Settings
 
 _WITHOUT_A_KEY = "local"
 _OPEN_PATHS = ("/", "/healthz", "/docs", "/openapi.json")
+_OPEN_FOLDERS = ("/static/", "/netron/")
 _ASK_FOR_A_KEY = (
     "Send one of the server's API keys as `Authorization: Bearer KEY`. "
     "The `foldry` command takes it from FOLDRY_API_KEY."
@@ -45,7 +46,7 @@ class Gate:
         scheme, _, key = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (owner := self._owners.get(digest(key.strip()))):
             scope["state"]["owner"] = owner
-        elif scope["path"] not in _OPEN_PATHS:
+        elif scope["path"] not in _OPEN_PATHS and not scope["path"].startswith(_OPEN_FOLDERS):
             return Problem.of("unauthorized", _ASK_FOR_A_KEY)
         return None
 

@@ -8,10 +8,10 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 
 from foldry_app import about, batches, files, jobs, metrics, problems
 from foldry_app.access import Gate
+from foldry_app.dashboard import routes as dashboard
 from foldry_schemas.order import BatchOrder
 from foldry_store.changes import Changes
 from foldry_store.store import Store
@@ -55,5 +55,5 @@ def create_app(store: Store, changes: Changes) -> FastAPI:
     for routes in (jobs, batches, files, about):
         app.include_router(routes.router)
     metrics.install(app, store)
-    app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+    dashboard.install(app)
     return app

@@ -1,7 +1,6 @@
 """Answers with stored files."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -9,10 +8,8 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from foldry_app import problems
-from foldry_schemas.formats import FILE_TYPES
 from foldry_schemas.problem import Problem
 from foldry_store.blobs import Blobs
-from foldry_store.record import Record
 
 ZIP = "application/zip"
 _RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
@@ -29,26 +26,21 @@ def attachment(name: str) -> dict[str, str]:
     return {"Content-Disposition": f"attachment; {field}", "X-Content-Type-Options": "nosniff"}
 
 
-def artifact(request: Request, record: Record, blobs: Blobs, links: Mapping[str, str]) -> Response:
-    """The result of a job that has succeeded, or the part of it that `Range` names."""
-    job, blob = record.job, record.result_blob
-    assert job.artifact and job.report and blob  # noqa: PT018
+def stored(request: Request, blobs: Blobs, blob: str, name: str, media_type: str) -> Response:
+    """A file, or the part of it that `Range` names."""
     try:
         size = blobs.size(blob)
     except FileNotFoundError:
-        detail = "The result is no longer in the file store; run the job again with no_cache."
-        return problems.respond(Problem.of("not-found", detail, 410), links)
+        detail = "The file is no longer in the file store; send the job again with no_cache."
+        return problems.respond(Problem.of("not-found", detail, 410))
     part = _part(request.headers.get("range", ""), size)
     if part is not None and not part:
-        problem = Problem.of("invalid-request", f"The result has only {size} bytes.", 416)
+        problem = Problem.of("invalid-request", f"The file has only {size} bytes.", 416)
         return problems.respond(problem, {"Content-Range": f"bytes */{size}"})
     sent = part or range(size)
-    headers = {**links, **attachment(job.artifact.name), "Content-Length": str(len(sent))}
-    headers |= {"Accept-Ranges": "bytes"}
+    headers = {**attachment(name), "Content-Length": str(len(sent)), "Accept-Ranges": "bytes"}
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
-    zipped = job.artifact.name.lower().endswith(".zip")
-    media_type = ZIP if zipped else FILE_TYPES[job.report.after.format].media_type
     content = blobs.read(blob, sent.start, sent.stop)
     return StreamingResponse(content, 206 if part else 200, headers, media_type)
 

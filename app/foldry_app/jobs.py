@@ -14,7 +14,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from foldry_app import downloads, problems
 from foldry_app.ordering import JOB, IdempotencyKey
 from foldry_app.service import Caller, Cursor, Limit, TheCaller, Wait
-from foldry_schemas.formats import FILE_TYPES
+from foldry_schemas.formats import BINARY, FILE_TYPES
 from foldry_schemas.job import Job, JobSummary, Page, Status
 from foldry_schemas.options import Device
 from foldry_schemas.order import Order, Sha256
@@ -119,6 +119,17 @@ def get_artifact(request: Request, record: TheRecord, caller: TheCaller) -> Resp
     return _result(request, record, caller)
 
 
+@router.get(
+    "/jobs/{id}/model", response_class=Response, responses=downloads.openapi("The file.", BINARY)
+)
+def get_model(request: Request, record: TheRecord, caller: TheCaller) -> Response:
+    """The model's file as it was sent."""
+    order, blobs = record.job.order, caller.store.files.blobs
+    return downloads.stored(
+        request, blobs, record.blobs[order.model.sha256], order.file_name, BINARY
+    )
+
+
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
 async def get_events(record: TheRecord, caller: TheCaller) -> AsyncIterator[ServerSentEvent]:
     """A `progress` event for each step from the first, and a `status` event, holding the job,
@@ -152,8 +163,13 @@ async def _cancel_if_abandoned(request: Request, record: Record, caller: Caller)
 
 def _result(request: Request, record: Record, caller: Caller) -> Response:
     job = record.job
-    if job.status == "succeeded":
-        return downloads.artifact(request, record, caller.store.files.blobs, _link(job))
+    if job.artifact and job.report and record.result_blob:
+        name, blobs = job.artifact.name, caller.store.files.blobs
+        zipped = name.lower().endswith(".zip")
+        media_type = downloads.ZIP if zipped else FILE_TYPES[job.report.after.format].media_type
+        response = downloads.stored(request, blobs, record.result_blob, name, media_type)
+        response.headers.update(_link(job))
+        return response
     detail = f"The job is {job.status}; wait for it with GET {_path(job)}?wait=60."
     return problems.respond(job.error or Problem.of("not-ready", detail), _link(job))
 

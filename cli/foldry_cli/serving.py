@@ -37,7 +37,9 @@ def serve(host: str, port: int, data_dir: Path | None, *, with_worker: bool) -> 
         server = Server(store, Changes(redis_url), shutdown.is_due)
         shutdown.started(worker)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        daemon.log.info("Serving on %s (API docs at /docs, data in %s)", url, settings.data_dir)
+        daemon.log.info(
+            "Serving on %s (dashboard at /, API docs at /docs, data in %s)", url, settings.data_dir
+        )
         server.run([listener])
 
 

@@ -81,7 +81,7 @@ class GraphJob(Job):
         report = self._report(
             before=before,
             after=summarize(model, options.to or source.format),
-            rewrites=count_applied(log.applied),
+            rewrites=count_applied(log),
             rolled_back=count_refused(self._rolled_back | log.faults),
             near_misses=count_refused(log.near_misses),
             choices=self._choices,

@@ -1,9 +1,9 @@
 """What a run of the rules did, and what it declined to do."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from foldry_schemas.drawing import Drawing
 from foldry_schemas.report import AppliedRule, Refusal
 
 _EXAMPLES = 5
@@ -24,13 +24,18 @@ class Log:
     """The variant taken wherever a rule offered a choice."""
     faults: dict[Site, str] = field(default_factory=dict)
     """Rules that raised an error of their own, and were left out there."""
+    drawings: dict[str, Drawing] = field(default_factory=dict)
+    """By rule."""
 
 
-def count_applied(sites: Iterable[Site]) -> list[AppliedRule]:
+def count_applied(log: Log) -> list[AppliedRule]:
     by_rule: dict[str, list[str]] = {}
-    for site in sites:
+    for site in log.applied:
         by_rule.setdefault(site.rule, []).append(site.at)
-    return [AppliedRule(rule=r, count=len(at), at=at[:_EXAMPLES]) for r, at in by_rule.items()]
+    return [
+        AppliedRule(rule=rule, count=len(at), at=at[:_EXAMPLES], drawing=log.drawings.get(rule))
+        for rule, at in by_rule.items()
+    ]
 
 
 def count_refused(reasons: dict[Site, str]) -> list[Refusal]:

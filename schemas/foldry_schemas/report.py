@@ -3,6 +3,7 @@
 from typing import Literal
 
 from foldry_schemas.base import Document
+from foldry_schemas.drawing import Drawing
 from foldry_schemas.options import Device, Format, Options
 from foldry_schemas.plan import Plan
 
@@ -43,6 +44,8 @@ class AppliedRule(Document):
     """The first few tensors, blocks or lines that it rewrote."""
     changes_results: bool = False
     """Whether the result is meant to differ from the original's, as was asked for."""
+    drawing: Drawing | None = None
+    """The first place in a graph."""
 
 
 class Refusal(Document):
@@ -85,6 +88,8 @@ class Measurement(Document):
 
     median_ms: float
     p90_ms: float
+    runs_ms: list[float] = []
+    """All runs from the fastest to the slowest, or 101 evenly spaced ones."""
     load_ms: float | None = None
     peak_memory_bytes: int | None = None
     operator_ms: dict[str, float]

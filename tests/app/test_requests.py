@@ -101,4 +101,3 @@ def test_openapi_describes_every_option_and_refers_to_nothing_missing(server):
 
     assert set(re.findall(r'#/components/schemas/([^"]+)', response.text)) <= set(schemas)
     assert set(schemas["Options"]["properties"]) == set(Options.model_fields)
-    assert server.http.get("/", follow_redirects=True).url.path == "/docs"

@@ -3,14 +3,16 @@
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from foldry_cli.failures import as_text, exit_code
 from foldry_cli.flags import add_job_flags, given_options
 from foldry_cli.gate import require_timing, shortfall
 from foldry_cli.outcome import Outcome
-from foldry_cli.outputs import check_writable, write_text
+from foldry_cli.outputs import check_writable
 from foldry_cli.process import connect, unwind_on_sigterm
+from foldry_cli.reports import Save, write_report
 from foldry_cli.summary import summarize
 from foldry_cli.terminal import complain, print_document, status_line
 from foldry_schemas.errors import ErrorCode, FoldryError
@@ -30,7 +32,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="An ONNX model or a zip of it, TFLite, Circle, MLIR, TVMScript, or index expressions.",
     )
     add("-o", "--output", type=Path, metavar="OUT", required=True, help="Where the result goes.")
-    add("--report", type=Path, metavar="R.json", help="Also write the full report.")
+    add(
+        "--report",
+        type=Path,
+        metavar="R.json",
+        help="Also write the full report; R.html is a page.",
+    )
     add("--json", action="store_true", help="Print the outcome, or the error, as JSON.")
     add_job_flags(parser)
 
@@ -79,15 +86,15 @@ def _check_readable(path: Path, code: ErrorCode) -> None:
         raise FoldryError(code, f"There is no file {path}; check the path.")
 
 
-def _conclude(
-    arguments: argparse.Namespace, report: Report, save: Callable[[], list[Path]]
-) -> Outcome:
+def _conclude(arguments: argparse.Namespace, report: Report, save: Save) -> Outcome:
     """The result is written last, so that a build tool finds it only after a success."""
     if arguments.report:
-        write_text(arguments.report, report.model_dump_json(indent=2) + "\n")
+        write_report(arguments.report, report, arguments.model, save)
     if error := shortfall(arguments.min_speedup, report):
         return Outcome(status="failed", report=report, error=error)
-    return Outcome(status="succeeded", report=report, files=[as_text(str(f)) for f in save()])
+    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    files = [as_text(str(file)) for file in save(arguments.output)]
+    return Outcome(status="succeeded", report=report, files=files)
 
 
 def _here(arguments: argparse.Namespace, options: Options, show: Show) -> Outcome:
@@ -99,12 +106,7 @@ def _here(arguments: argparse.Namespace, options: Options, show: Show) -> Outcom
         progress=lambda progress: show(progress.message),
         **options.model_dump(exclude_defaults=True),
     )
-
-    def save() -> list[Path]:
-        arguments.output.parent.mkdir(parents=True, exist_ok=True)
-        return result.save(arguments.output)
-
-    return _conclude(arguments, result.report, save)
+    return _conclude(arguments, result.report, result.save)
 
 
 def _spare_the_weights(model: Path, out: Path) -> None:
@@ -140,5 +142,5 @@ def _on_server(arguments: argparse.Namespace, options: Options, show: Show) -> O
             raise ServiceError(job.error.code, job.error.detail)
         assert job.report is not None
         show("Downloading")
-        outcome = _conclude(arguments, job.report, lambda: client.download(job, arguments.output))
+        outcome = _conclude(arguments, job.report, partial(client.download, job))
     return outcome.model_copy(update={"job": job.id, "cached": job.cached})

@@ -55,6 +55,7 @@ class ForeignJob(Job):
         content, written = self._settle(program)
         for name, improved in self._improved.items():
             self._log.applied += improved.log.applied
+            self._log.drawings = improved.log.drawings | self._log.drawings
             if not (improved.log.applied or improved.is_altered):
                 self._notes.append(f"No rule applied to {name!r}, but writing merged operators.")
         check = UNCHECKED if self._options.no_verify else combined(self._checks, self._verdicts)
@@ -62,7 +63,7 @@ class ForeignJob(Job):
         report = self._report(
             before=summarize(program),
             after=summarize(written),
-            rewrites=count_applied(self._log.applied),
+            rewrites=count_applied(self._log),
             rolled_back=count_refused(self._log.faults),
             near_misses=count_refused(self._log.near_misses),
             check=check,

@@ -51,7 +51,7 @@ class IndexJob(Job):
             before=ModelSummary(format="jsonl", nodes=len(lines), index_operations=before),
             after=ModelSummary(format="jsonl", nodes=len(lines), index_operations=before - saved),
             saved=Savings(index_operations=saved),
-            rewrites=count_applied(self._log.applied),
+            rewrites=count_applied(self._log),
             rolled_back=count_refused(self._log.faults),
             near_misses=count_refused(self._log.near_misses),
             check=UNCHECKED if self._options.no_verify else self._check(),

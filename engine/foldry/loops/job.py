@@ -63,7 +63,7 @@ class LoopJob(Job):
             saved=savings(before, after),
             rewrites=[
                 each.model_copy(update={"changes_results": each.rule in _CHANGING})
-                for each in count_applied(self._log.applied)
+                for each in count_applied(self._log)
             ],
             rolled_back=count_refused(self._log.faults),
             near_misses=count_refused(self._log.near_misses),

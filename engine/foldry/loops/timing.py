@@ -18,6 +18,7 @@ from foldry.loops.ir import Buffer, Function, Module
 from foldry.loops.traversal import written
 from foldry.timing import Race
 from foldry.timing.host import describe_host
+from foldry.timing.race import measurement
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
 from foldry_schemas.report import Measurement, Timing
@@ -106,6 +107,5 @@ def _totals(seconds: Mapping[str, list[float]]) -> list[float]:
 
 
 def _measurement(seconds: Mapping[str, list[float]]) -> Measurement:
-    median, p90 = (1000 * float(np.quantile(_totals(seconds), q)) for q in (0.5, 0.9))
     by_function = {name: 1000 * float(np.median(each)) for name, each in seconds.items()}
-    return Measurement(median_ms=median, p90_ms=p90, operator_ms=by_function)
+    return measurement(_totals(seconds), operator_ms=by_function)

@@ -11,6 +11,7 @@ from foldry.graph.facts import NotKnown
 from foldry.graph.operators import bodies, kind, signature_of
 from foldry.graph.usage import uses
 from foldry.rewriting import edit
+from foldry.rewriting.drawing import Observer
 from foldry.rewriting.match import expect
 from foldry.rewriting.proposal import Proposal, propose
 from foldry.rewriting.rule import NearMiss, NoMatch, Phase, Rule, Undecided
@@ -168,7 +169,11 @@ class _Driver:
             self._log.faults[_site(rule.name, node)] = f"the rule failed: {error!r}"
         else:
             self._log.applied.append(_site(rule.name, node))
-            return self._commit(node, proposal)
+            observer = None if rule.name in self._log.drawings else Observer(node, proposal)
+            made = self._commit(node, proposal)
+            if observer:
+                self._log.drawings[rule.name] = observer.draw(rule.summary)
+            return made
         return None
 
     def _propose(self, rule: Rule, node: ir.Node) -> Proposal:

@@ -13,7 +13,7 @@ from foldry.checking.draws import Draws
 from foldry.runtime import Feeds
 from foldry.timing.footprint import footprint
 from foldry.timing.host import describe_host
-from foldry.timing.race import Race, race
+from foldry.timing.race import Race, measurement, race
 from foldry_schemas.options import Options
 from foldry_schemas.report import Measurement, Speedup, Timing
 
@@ -87,6 +87,5 @@ def _agreed(pooled: Race, races: list[Race]) -> Speedup:
 
 
 def _measurement(seconds: list[float], path: Path, feeds: Feeds, options: Options) -> Measurement:
-    median, p90 = (1000 * float(np.quantile(seconds, q)) for q in (0.5, 0.9))
     found = footprint(path, feeds, runtime.threads_for(options.threads), options.device)
-    return Measurement(median_ms=median, p90_ms=p90, **found)
+    return measurement(seconds, **found)

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist, median
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from foldry.collector import collector_paused
-from foldry_schemas.report import Speedup
+from foldry_schemas.report import Measurement, Speedup
 
 NOISE = 0.03
 """Two sessions of one model differ by up to this much, through where their memory lies."""
@@ -17,6 +19,7 @@ _NOISE_SECONDS = 1e-6
 _FEWEST_ROUNDS = 6
 """With fewer, not even the extremes bound the median at 95%."""
 _MOST_ROUNDS = 2000
+_MOST_RUNS = 101
 _LOOKS_AFTER_SECONDS = 0.05
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -92,3 +95,11 @@ def race(before: Call, after: Call, seconds: float, between: Call = lambda: None
                     break
                 look = 2 * rounds
     return result
+
+
+def measurement(seconds: list[float], **details: Any) -> Measurement:
+    times = 1000 * np.array(seconds)
+    runs = np.quantile(times, np.linspace(0, 1, min(len(times), _MOST_RUNS)), method="nearest")
+    median, p90 = np.quantile(times, [0.5, 0.9]).tolist()
+    runs_ms = [float(f"{run:.5g}") for run in runs]
+    return Measurement(median_ms=median, p90_ms=p90, runs_ms=runs_ms, **details)

@@ -1,0 +1,1 @@
+"""The dashboard: modules that a browser loads as they are, and that use only the public API."""
