@@ -44,7 +44,7 @@ class Options(Document):
         default="onnx", description="Write standard operators only, or ONNX Runtime's own too."
     )
     opset: int | None = Field(default=None, ge=7, description="Convert to this opset first.")
-    to: Format | None = Field(default=None, description="The format of the result.")
+    to: Format | None = Field(default=None, title="Format", description="The format of the result.")
     mode: Mode | None = Field(
         default=None, description="How to treat normalization and dropout, whatever the model says."
     )
@@ -60,11 +60,15 @@ class Options(Document):
     )
     skip: list[str] = Field(default=[], description="Leave out these families or rules.")
     rtol: float | None = Field(
-        default=None, ge=0, description="Relative tolerance; 1e-4 for float32."
+        default=None,
+        ge=0,
+        title="Relative tolerance",
+        description="Relative tolerance; 1e-4 for float32.",
     )
     atol: float | None = Field(
         default=None,
         ge=0,
+        title="Absolute tolerance",
         description="Absolute tolerance, times an output's typical magnitude; 1e-4 for float32.",
     )
     device: Device = Field(default="cpu", description="Where to check and time.")

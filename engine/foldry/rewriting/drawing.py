@@ -10,7 +10,7 @@ from foldry.rewriting.proposal import Proposal
 from foldry_schemas.drawing import Box, Drawing
 
 _MOST_OPERATORS = 12
-_MOST_ENDS = 4
+_MOST_ENDS = 6
 _LOOK_BACK = 80
 
 Reads = Mapping[ir.Node, Sequence[ir.Value | None]]
@@ -62,7 +62,8 @@ def _boxes(reads: Reads, count: int, results: Collection[tuple[str, ir.Value]]) 
             return places[node]
         if node is not None and None in places and (node in reads or node.graph is None):
             return places[None]
-        if value not in places:
+        # A constant is drawn beside each reader, which saves long lines.
+        if value not in places or boxes[places[value]].kind == "constant":
             places[value] = len(boxes)
             boxes.append(_operand(value))
         return places[value]

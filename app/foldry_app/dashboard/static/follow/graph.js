@@ -20,7 +20,8 @@ function Netron({ path, name }) {
     return () => url.then(URL.revokeObjectURL, () => {});
   }, []);
   if (!file.data) return html`<${Unavailable} resource=${file} />`;
-  const query = new URLSearchParams({ url: file.data, identifier: name });
+  // Netron appends a query, which a blob's address tolerates only as a fragment.
+  const query = new URLSearchParams({ url: `${file.data}#`, identifier: name });
   return html`<iframe class="netron" title="Netron" src="netron/index.html?${query}" />`;
 }
 

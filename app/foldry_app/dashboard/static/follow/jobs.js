@@ -45,7 +45,7 @@ function Row({ job, isTicked, onTick, act, refresh }) {
           <input type="checkbox" aria-label="Compare ${job.model}" disabled=${job.status !== "succeeded"} checked=${isTicked} onChange=${onTick} />
           <div>
             <a class="name" href="#/jobs/${job.id}">${job.model}</a>
-            ${job.status === "failed" ? html`<div class="hint">${job.error.title}</div>` : job.folder && html`<div class="hint">${job.folder}</div>`}
+            <div class="hint">${[job.folder, job.status === "failed" && job.error.title].filter(Boolean).join(" · ")}</div>
           </div>
         </div>
       </td>

@@ -15,7 +15,7 @@ function laidOut(boxes) {
     const text = shorten(box);
     graph.setNode(n, { ...box, text, width: 16 + 7 * text.length, height: HEIGHTS[box.kind] ?? 20 });
   });
-  boxes.forEach(({ reads }, n) => reads.forEach((source) => graph.setEdge(source, n, {})));
+  boxes.forEach(({ reads }, n) => reads.toReversed().forEach((source) => graph.setEdge(source, n, {})));
   layout(graph);
   return graph;
 }

@@ -115,9 +115,13 @@ export function Bars({ label, groups, series, format }) {
 
 export function BeforeAndAfter({ label, before, after, format }) {
   const [old, now] = [before, after].map((amounts) => new Map(Object.entries(amounts)));
+  const [oldTotal, total] = [old, now].map(
+    (amounts) => [...amounts.values()].reduce((a, b) => a + b, 0) || 1,
+  );
+  const share = (group) => Math.max(group.before / oldTotal, group.after / total);
   const groups = [...new Set([...old.keys(), ...now.keys()])]
     .map((name) => ({ name, before: old.get(name) ?? 0, after: now.get(name) ?? 0 }))
-    .sort((a, b) => Math.max(b.before, b.after) - Math.max(a.before, a.after));
+    .sort((a, b) => share(b) - share(a));
   if (groups.length > MOST_BARS + 1) {
     const rest = groups.splice(MOST_BARS);
     const sum = (series) => rest.reduce((total, group) => total + group[series], 0);

@@ -9,7 +9,7 @@ const OPEN_AT_FIRST = 3;
 
 const Places = ({ at, count: total }) => html`
   <span class="places">
-    ${at.map((place) => html`<code>${place}</code> `)}${total > at.length && `and ${count(total - at.length)} more`}
+    ${[...new Set(at)].map((place) => html`<code>${place}</code> `)}${total > at.length && `and ${count(total - at.length)} more`}
   </span>`;
 
 function Rewrite({ rewrite, open }) {
@@ -32,9 +32,10 @@ function Rewrite({ rewrite, open }) {
 }
 
 export function Rewrites({ rewrites }) {
-  // Folding only clears the way, so the rules that remove real work come first.
+  // Folding only clears the way, so it comes last, and the widest rewrites first.
   const isFolding = ({ rule }) => rule.startsWith("fold.");
-  const sorted = rewrites.toSorted((a, b) => isFolding(a) - isFolding(b) || b.count - a.count);
+  const width = ({ drawing }) => drawing?.before.length ?? 0;
+  const sorted = rewrites.toSorted((a, b) => isFolding(a) - isFolding(b) || width(b) - width(a));
   const hint = rewrites.length
     ? "By rule. A drawing shows the first place."
     : "No rule applied, so the model is as it was.";

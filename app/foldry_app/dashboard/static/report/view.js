@@ -44,7 +44,7 @@ export function Report({ report, texts, children }) {
         timing &&
         any(timing.before.operator_ms, timing.after.operator_ms) &&
         html`
-        <${Card} title="Time by operator" hint="In one profiled run, as the runtime executes the model." tools=${html`<${Legend} />`}>
+        <${Card} title="Time by operator" hint="With the profiler on, as the runtime executes the model." tools=${html`<${Legend} />`}>
           <${BeforeAndAfter} label="Time by operator" before=${timing.before.operator_ms} after=${timing.after.operator_ms} format=${duration} />
         <//>`
       }

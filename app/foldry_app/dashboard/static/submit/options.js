@@ -38,7 +38,8 @@ export function fieldsOf(openapi) {
     const type = schema.anyOf?.[0] ?? schema;
     const kind = KINDS[type.type ?? "document"];
     const usual = schema.default == null ? "" : kind.write(schema.default);
-    return { name, type, kind, usual, description: schema.description };
+    const title = (schema.title ?? name).toLowerCase().replace(/./, (first) => first.toUpperCase());
+    return { name, title, type, kind, usual, description: schema.description };
   });
 }
 
@@ -63,14 +64,14 @@ export const textsOf = (fields, options) =>
 
 const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? html`<code>${part}</code>` : part));
 
-function Field({ field: { name, type, kind, usual, description }, text, mistake, onText }) {
+function Field({ field: { name, title, type, kind, usual, description }, text, mistake, onText }) {
   const shared = {
     id: `option-${name}`,
     "aria-describedby": `about-${name}`,
     "aria-invalid": Boolean(mistake),
   };
   const typed = { ...shared, value: text, onInput: ({ target }) => onText(target.value) };
-  const label = html`<label for=${shared.id}>${name[0].toUpperCase() + name.slice(1).replaceAll("_", " ")}</label>`;
+  const label = html`<label for=${shared.id}>${title}</label>`;
   const about = html`<p id="about-${name}" class=${mistake ? "mistake" : "hint"}>${mistake ?? withCode(description)}</p>`;
   if (type.type === "boolean") {
     return html`
