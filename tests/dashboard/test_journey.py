@@ -3,15 +3,16 @@
 import json
 import re
 import shutil
-import subprocess
 import zipfile
 
+import onnx
 import pytest
 from playwright.sync_api import expect
 
 from foldry_app.dashboard.pages import STATIC
+from tests.dashboard.actions import choose, downloaded, drop, press, run_shown_command
 from tests.models import assert_is_optimized_layer
-from tests.service import FOLDRY, environment, foldry, serve
+from tests.service import foldry, serve
 
 EXAMPLES = json.loads((STATIC / "examples/index.json").read_text())
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -20,20 +21,6 @@ g (float[2] x) => (float[2] "</script>{MARKUP}") {{
     zero = Constant <value_float = 0.0> ()
     "</script>{MARKUP}" = Max (x, zero)
 }}"""
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def choose(page, *paths):
-    page.locator("input[type=file]").set_input_files(paths)
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        press(page, name)
-    return download.value.path()
 
 
 def fits_the_screen(page):
@@ -115,13 +102,39 @@ def test_the_commands_that_it_shows_work(page, server, files, tmp_path, way):
     choose(page, model, shutil.copy(files.samples[0], tmp_path))
     page.get_by_label("Shape", exact=True).fill("x:1,32")
     page.get_by_label("No benchmark").check()
-    command = page.get_by_role("group", name=way)
-    expect(command).to_contain_text("benchmark")
+    expect(page.get_by_role("group", name=way)).to_contain_text("benchmark")
 
-    settings = environment(PATH=f"{FOLDRY.parent}:/usr/bin:/bin", no_proxy="*")
-    subprocess.run(["bash", "-c", command.inner_text()], cwd=tmp_path, env=settings, check=True)
+    run_shown_command(page, way, tmp_path)
 
     assert_is_optimized_layer(model.with_suffix(".optimized.onnx"))
+
+
+def test_a_dropped_folder_keeps_each_model_with_its_data(page, server, files, tmp_path):
+    for name in ("a", "b"):
+        (folder := tmp_path / "models" / name / "weights").mkdir(parents=True)
+        model, where = onnx.load(files.model), folder.parent / "net.onnx"
+        onnx.save(model, where, save_as_external_data=True, location="weights/all.bin")
+    (tmp_path / "models/export.py").write_text("import torch")
+    page.goto(server.url)
+    page.get_by_label("No benchmark").check()
+
+    drop(page, tmp_path / "models")
+
+    expect(page.get_by_label("Role of models/export.py")).to_have_value("unused")
+    run_shown_command(page, "curl", tmp_path)
+    assert zipfile.is_zipfile(tmp_path / "models/b/net.optimized.onnx.zip")
+    press(page, "Optimize 2 models")
+    expect(page.get_by_text("2 succeeded")).to_be_visible()
+
+
+def test_a_file_that_is_gone_is_not_blamed_on_the_server(page, server, files, tmp_path):
+    page.goto(server.url)
+    choose(page, model := shutil.copy(files.model, tmp_path / "gone.onnx"))
+    expect(page.locator(".files")).to_contain_text("B")
+    model.unlink()
+    press(page, "Optimize")
+
+    expect(page.get_by_role("alert")).to_contain_text("gone.onnx cannot be read")
 
 
 def test_several_files_are_a_batch_in_which_a_bad_one_says_why(page, server, files, tmp_path):

@@ -38,7 +38,15 @@ export const call = (path, options) =>
 export const post = (path, json) => call(path, { method: "POST", json });
 
 /** Unlike fetch, XMLHttpRequest tells how far an upload has come. */
-export function upload(file, onProgress, signal) {
+export async function upload(file, onProgress, signal) {
+  // Sending a file that has changed would fail just like a lost connection.
+  await file
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => {
+      throw { title: `${file.name} cannot be read`, detail: "If it has changed or moved, choose it again." };
+    });
+  if (signal.aborted) throw null;
   const xhr = new XMLHttpRequest();
   xhr.open("POST", "v1/files");
   for (const header of Object.entries(authorization())) xhr.setRequestHeader(...header);

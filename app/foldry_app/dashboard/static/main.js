@@ -43,12 +43,18 @@ function AskForKey({ onGiven }) {
     <${Heading} title="This server needs an API key" />
     <${Card}>
       <form class="stack narrow" onSubmit=${give}>
-        ${key.get() && html`<${Notice} tone="bad">The server does not know that key. Check it, and try again.<//>`}
+        ${
+          key.get() &&
+          html`
+          <${Notice} tone="bad">The server does not know that key. Check it, and try again.<//>`
+        }
         <label class="field">
           API key
           <input name="key" type="password" required pattern=" *[!-~]+ *" ref=${(input) => input?.focus()} />
         </label>
-        <p class="hint">Ask whoever runs the server for one. It stays in this browser until you forget it.</p>
+        <p class="hint">
+          Ask whoever runs the server for one. It stays in this browser until you press "Forget key".
+        </p>
         <button class="primary">Continue</button>
       </form>
     <//>`;
@@ -75,7 +81,12 @@ function App() {
           <a href="#${to}" aria-current=${to === section ? "page" : null}>${name}</a>`,
         )}
       </nav>
-      ${key.get() && !needsKey && html`<button onClick=${() => (key.set(null), location.reload())}>Forget key</button>`}
+      ${
+        key.get() &&
+        !needsKey &&
+        html`
+        <button onClick=${() => (key.set(null), location.reload())}>Forget key</button>`
+      }
     </header>
     <main tabindex="-1">
       ${

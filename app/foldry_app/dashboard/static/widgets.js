@@ -4,7 +4,11 @@ import { html, useEffect, useState } from "foldry/vendor.js";
 
 export const Card = ({ title, hint, children, tools }) => html`
   <section class="card">
-    ${title && html`<header><div><h2>${title}</h2>${hint && html`<p class="hint">${hint}</p>`}</div>${tools}</header>`}
+    ${
+      title &&
+      html`
+      <header><div><h2>${title}</h2>${hint && html`<p class="hint">${hint}</p>`}</div>${tools}</header>`
+    }
     ${children}
   </section>`;
 
@@ -12,7 +16,7 @@ export function Heading({ title, sub, children }) {
   useEffect(() => void (document.title = `${title} · Foldry`), [title]);
   return html`
     <div class="heading">
-      <div><h1 tabindex="-1">${title}</h1>${sub && html`<p class="hint">${sub}</p>`}</div>
+      <div><h1>${title}</h1>${sub && html`<p class="hint">${sub}</p>`}</div>
       <div class="row">${children}</div>
     </div>`;
 }

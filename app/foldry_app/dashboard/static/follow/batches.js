@@ -29,7 +29,9 @@ export function Batches({ query }) {
       ${
         page?.items.length === 0 &&
         html`
-        <${Empty} title="No batches yet"><a href="#/">Drop several models</a> at once, or run <code>foldry batch --server</code>.<//>`
+        <${Empty} title="No batches yet">
+          <a href="#/">Drop several models</a> at once, or run <code>foldry batch --server</code>.
+        <//>`
       }
       ${
         page?.items.length > 0 &&
@@ -55,14 +57,17 @@ export function Batch({ id, query }) {
   const { act, problem } = useAction();
   const batch = resource.data;
   if (!batch) return html`<${Unavailable} resource=${resource} />`;
+  const getSummary = act(() => download(`${path}/summary?format=csv`, "summary.csv"));
+  const getAll = act(() => download(`${path}/artifact`, `batch-${id}.zip`));
+  const cancel = act(() => post(`${path}/cancel`).then(resource.refresh));
   return html`
     <${Heading} title="Batch of ${plural(batch.total, "job")}" sub="Created ${ago(batch.created_at)}">
       <${Copy} text=${location.href} label="Copy link" />
-      <button onClick=${act(() => download(`${path}/summary?format=csv`, "summary.csv"))}>Summary as CSV</button>
+      <button onClick=${getSummary}>Summary as CSV</button>
       ${
         batch.finished
-          ? html`<button class="primary" onClick=${act(() => download(`${path}/artifact`, `batch-${id}.zip`))}>Download all</button>`
-          : html`<button onClick=${act(() => post(`${path}/cancel`).then(resource.refresh))}>Cancel the rest</button>`
+          ? html`<button class="primary" onClick=${getAll}>Download all</button>`
+          : html`<button onClick=${cancel}>Cancel the rest</button>`
       }
     <//>
     <${Failure} problem=${problem} />

@@ -2,7 +2,7 @@
 
 import { html, useEffect, useState } from "foldry/vendor.js";
 import { call } from "foldry/api.js";
-import { bytes, count, duration, error, interval, ratio } from "foldry/format.js";
+import { bytes, count, duration, error, interval, plural, ratio } from "foldry/format.js";
 import { Card, Empty, Heading, Scroll } from "foldry/widgets.js";
 import { Unavailable } from "foldry/follow/parts.js";
 import { Latencies } from "foldry/report/plots.js";
@@ -56,29 +56,35 @@ export function Compare({ query }) {
   if (!resource.data) return html`<${Unavailable} resource=${resource} />`;
   const jobs = resource.data.filter((job) => job.report);
   if (!jobs.length)
-    return html`<${Empty} title="Nothing to compare">Tick jobs that succeeded in <a href="#/jobs">the list</a>.<//>`;
+    return html`
+      <${Empty} title="Nothing to compare">Tick jobs that succeeded in <a href="#/jobs">the list</a>.<//>`;
   const label = (job) => `${jobs.indexOf(job) + 1}. ${job.order.model.name}`;
   const timed = jobs.filter((job) => job.report.timing);
+  const latencies = timed.map((job) => ({ label: label(job), series: "after", ...job.report.timing.after }));
+  const heading = (job) =>
+    html`<th scope="col"><a class="name" href="#/jobs/${job.id}">${label(job)}</a></th>`;
+  const row = ([name, cells]) => html`
+    <tr><th scope="row">${name}</th>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`;
   return html`
-    <${Heading} title="Compare ${jobs.length} jobs" />
+    <${Heading} title="Compare ${plural(jobs.length, "job")}" />
     ${
       timed.length > 0 &&
       html`
       <${Card} title="Latency of the results" hint="Each dot is a run, and the line is the median.">
-        <${Latencies} rows=${timed.map((job) => ({ label: label(job), series: "after", ...job.report.timing.after }))} />
+        <${Latencies} rows=${latencies} />
       <//>`
     }
     <${Card}>
       <${Scroll} label="Comparison">
         <table class="comparison">
-          <thead><tr><td />${jobs.map((job) => html`<th scope="col"><a href="#/jobs/${job.id}">${label(job)}</a></th>`)}</tr></thead>
+          <thead><tr><td />${jobs.map(heading)}</tr></thead>
           ${Object.entries(rowsOf(jobs.map((job) => job.report))).map(
             ([title, rows]) =>
               rows.length > 0 &&
               html`
             <tbody>
               <tr><th scope="rowgroup" colspan=${jobs.length + 1}>${title}</th></tr>
-              ${rows.map(([name, cells]) => html`<tr><th scope="row">${name}</th>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`)}
+              ${rows.map(row)}
             </tbody>`,
           )}
         </table>

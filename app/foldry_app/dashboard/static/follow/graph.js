@@ -6,6 +6,8 @@ import { link } from "foldry/route.js";
 import { Heading } from "foldry/widgets.js";
 import { Unavailable } from "foldry/follow/parts.js";
 
+export const hasGraph = ({ format }) => ["onnx", "onnxtxt", "tflite", "circle", "mlir"].includes(format);
+
 /** Netron cannot send a key, so it gets the file from this page. */
 function Netron({ path, name }) {
   const [file, setFile] = useState({});
@@ -32,10 +34,11 @@ export function Graph({ id, query }) {
   const isOriginal = query.of === "original" || !job.artifact;
   const [part, name] = isOriginal ? ["model", job.order.model.name] : ["artifact", job.artifact.name];
   const tab = (label, of) => html`
-    <a class="button" aria-current=${isOriginal === Boolean(of) ? "page" : null} href=${link(`/jobs/${id}/graph`, { of })}>${label}</a>`;
+    <a class="button" aria-current=${isOriginal === Boolean(of) ? "page" : null}
+      href=${link(`/jobs/${id}/graph`, { of })}>${label}</a>`;
   return html`
     <${Heading} title=${name} sub=${html`<a href="#/jobs/${id}">Back to the report</a>`}>
-      ${tab("Original", "original")}${tab("Result")}
+      ${job.report && hasGraph(job.report.before) && [tab("Original", "original"), tab("Result")]}
     <//>
     <${Netron} key=${part} path="v1/jobs/${id}/${part}" name=${name} />`;
 }

@@ -5,12 +5,12 @@ import { download, post, request, save, useAction, useResource } from "foldry/ap
 import { ago, bytes } from "foldry/format.js";
 import { go, link } from "foldry/route.js";
 import { Card, Copy, Failure, Heading, Notice } from "foldry/widgets.js";
+import { hasGraph } from "foldry/follow/graph.js";
 import { Status, Unavailable } from "foldry/follow/parts.js";
 import { hasDiff } from "foldry/report/diff.js";
 import { Report } from "foldry/report/view.js";
 
 const MOST_TEXT_BYTES = 2 ** 21;
-const GRAPH_FORMATS = ["onnx", "tflite", "circle", "mlir"];
 
 function Steps({ job }) {
   const steps = job.progress.map((step) => step.message);
@@ -19,7 +19,9 @@ function Steps({ job }) {
     steps.length > 0 &&
     html`
     <${Card} title="Progress">
-      <ol class="steps ${job.finished_at ? "stopped" : ""}" aria-live="polite">${steps.map((step) => html`<li>${step}</li>`)}</ol>
+      <ol class="steps ${job.finished_at ? "stopped" : ""}" aria-live="polite">
+        ${steps.map((step) => html`<li>${step}</li>`)}
+      </ol>
     <//>`
   );
 }
@@ -38,7 +40,7 @@ function Success({ job, act }) {
       <button class="primary" onClick=${act(() => download(`v1/jobs/${id}/artifact`, artifact.name))}>
         Download (${bytes(artifact.size_bytes)})
       </button>
-      ${GRAPH_FORMATS.includes(report.after.format) && html`<a class="button" href="#/jobs/${id}/graph">Open in Netron</a>`}
+      ${hasGraph(report.after) && html`<a class="button" href="#/jobs/${id}/graph">Open in Netron</a>`}
       <button onClick=${() => save(json(), "report.json")}>Report as JSON</button>
     <//>`;
 }
@@ -49,6 +51,8 @@ export function Job({ id }) {
   const { act, problem } = useAction();
   const job = resource.data;
   if (!job) return html`<${Unavailable} resource=${resource} />`;
+  const rerun = act(async () => go(`/jobs/${(await post(`${path}/rerun`)).id}`));
+  const cancel = act(() => post(`${path}/cancel`).then(resource.refresh));
   const sub = html`
     <${Status} status=${job.status} /> Created ${ago(job.created_at)}
     ${job.cached && " · answered from the cache"}
@@ -60,8 +64,8 @@ export function Job({ id }) {
       <a class="button" href=${link("/", { from: id })}>Change options</a>
       ${
         job.finished_at
-          ? html`<button onClick=${act(async () => go(`/jobs/${(await post(`${path}/rerun`)).id}`))}>Rerun</button>`
-          : html`<button onClick=${act(() => post(`${path}/cancel`).then(resource.refresh))}>Cancel</button>`
+          ? html`<button onClick=${rerun}>Rerun</button>`
+          : html`<button onClick=${cancel}>Cancel</button>`
       }
     <//>
     <${Unavailable} resource=${resource} />

@@ -24,36 +24,41 @@ function Filter({ name, path, query, choices }) {
   return html`
     <label class="row">
       <span class="hint">${name[0].toUpperCase() + name.slice(1)}</span>
-      <select value=${query[name] ?? ""} onChange=${({ target }) => go(path, { ...query, cursor: null, [name]: target.value })}>
+      <select value=${query[name] ?? ""}
+        onChange=${({ target }) => go(path, { ...query, cursor: null, [name]: target.value })}>
         <option value="">any</option>
         ${choices.map((choice) => html`<option>${choice}</option>`)}
       </select>
     </label>`;
 }
 
-function Row({ job, isTicked, onTick, act, refresh }) {
+function Row({ job, inBatch, isTicked, onTick, act, refresh }) {
   const [verb, label] = job.finished_at ? ["rerun", "Rerun"] : ["cancel", "Cancel"];
   const run = act(async () => {
     const answer = await post(`v1/jobs/${job.id}/${verb}`);
     if (answer.id === job.id) refresh();
     else go(`/jobs/${answer.id}`);
   });
+  const remarks = [inBatch && job.folder, job.status === "failed" && job.error.title];
   return html`
     <tr>
       <td>
         <div class="subject">
-          <input type="checkbox" aria-label="Compare ${job.model}" disabled=${job.status !== "succeeded"} checked=${isTicked} onChange=${onTick} />
+          <input type="checkbox" aria-label="Compare ${job.model}" disabled=${job.status !== "succeeded"}
+            checked=${isTicked} onChange=${onTick} />
           <div>
-            <a class="name" href="#/jobs/${job.id}">${job.model}</a>
-            <div class="hint">${[job.folder, job.status === "failed" && job.error.title].filter(Boolean).join(" · ")}</div>
+            <a class="name" href="#/jobs/${job.id}" title=${job.model}>${job.model}</a>
+            <div class="hint name">${remarks.filter(Boolean).join(" · ")}</div>
           </div>
         </div>
       </td>
       <td><${Status} ...${job} />${job.cached && html` <span class="hint">cached</span>`}</td>
-      <td class="number ${job.speedup?.verdict === "faster" ? "gain" : ""}">${job.speedup && ratio(job.speedup.ratio)}</td>
+      <td class="number ${job.speedup?.verdict === "faster" ? "gain" : ""}">
+        ${job.speedup && ratio(job.speedup.ratio)}
+      </td>
       <td class="number">${job.speedup && `${duration(job.before_ms)} → ${duration(job.after_ms)}`}</td>
       <td>${job.device}</td>
-      <td><time datetime=${job.created_at} title=${new Date(job.created_at).toLocaleString()}>${ago(job.created_at)}</time></td>
+      <td title=${new Date(job.created_at).toLocaleString()}>${ago(job.created_at)}</td>
       <td><button aria-label="${label} ${job.model}" onClick=${run}>${label}</button></td>
     </tr>`;
 }
@@ -74,7 +79,13 @@ export function JobList({ path, query, batch }) {
     <${Card}>
       <div class="row spread">
         <div class="row">
-          ${known && ["status", "device"].map((name) => html`<${Filter} name=${name} path=${path} query=${query} choices=${known[name].enum} />`)}
+          ${
+            known &&
+            ["status", "device"].map(
+              (name) => html`
+            <${Filter} name=${name} path=${path} query=${query} choices=${known[name].enum} />`,
+            )
+          }
         </div>
         <button disabled=${ticked.length < 2} onClick=${() => go("/compare", { jobs: ticked.join() })}>
           Compare${ticked.length ? ` (${ticked.length})` : ""}
@@ -93,7 +104,8 @@ export function JobList({ path, query, batch }) {
         <${Table} label="Jobs" columns=${COLUMNS}>
           ${page.items.map(
             (job) => html`
-            <${Row} key=${job.id} job=${job} isTicked=${ticked.includes(job.id)} onTick=${() => tick(job.id)} act=${act} refresh=${jobs.refresh} />`,
+            <${Row} key=${job.id} job=${job} inBatch=${Boolean(batch)} isTicked=${ticked.includes(job.id)}
+              onTick=${() => tick(job.id)} act=${act} refresh=${jobs.refresh} />`,
           )}
         <//>
         <${Pager} page=${page} cursor=${query.cursor} at=${(cursor) => link(path, { ...query, cursor })} />`

@@ -8,6 +8,8 @@ import { Unavailable } from "foldry/follow/parts.js";
 
 const COLUMNS = ["Host", "State", "Device", "Processor", "#Threads", "Runtime", "Started"];
 
+const stateOf = ({ draining, busy }) => (draining ? "stopping" : busy ? "busy" : "idle");
+
 export function Workers() {
   const resource = useResource("v1/workers", always);
   const queue = useResource("v1/queue", always).data ?? {};
@@ -21,10 +23,11 @@ export function Workers() {
       <div class="tiles">
         ${Object.entries(queue).map(([device, waiting]) => {
           const own = workers.filter((worker) => worker.device === device).length;
+          const advice = html`No worker. Start one with<br /><code>foldry worker --device ${device}</code>`;
           return html`
             <${Card} title=${device}>
               <p><span class="figure">${count(waiting)}</span> waiting</p>
-              <p class="hint">${own ? plural(own, "worker") : html`No worker. Start one with <code>foldry worker --device ${device}</code>`}</p>
+              <p class="hint">${own ? plural(own, "worker") : advice}</p>
             <//>`;
         })}
       </div>
@@ -38,7 +41,7 @@ export function Workers() {
                 (worker) => html`
                 <tr key=${worker.id}>
                   <td class="name">${worker.host}</td>
-                  <td><${Badge} tone=${worker.busy ? "live" : "good"}>${worker.draining ? "stopping" : worker.busy ? "busy" : "idle"}<//></td>
+                  <td><${Badge} tone=${worker.busy ? "live" : "good"}>${stateOf(worker)}<//></td>
                   <td>${worker.device}</td>
                   <td>${worker.processor}</td>
                   <td class="number">${worker.threads}</td>

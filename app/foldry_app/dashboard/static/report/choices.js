@@ -1,7 +1,7 @@
 // The rewrites that were decided by timing.
 
 import { html } from "foldry/vendor.js";
-import { count, duration, interval, ratio } from "foldry/format.js";
+import { count, duration, interval, plural, ratio } from "foldry/format.js";
 import { Badge, Card, Fold, Table } from "foldry/widgets.js";
 import { Bars } from "foldry/report/plots.js";
 
@@ -10,8 +10,9 @@ const COLUMNS = ["Rule", "Region", "#Places", "Variant", "#Before", "#After", "#
 
 export function Choices({ choices }) {
   const sorted = choices.toSorted((a, b) => b.saved_ms - a.saved_ms);
-  const kept = sorted.filter((choice) => choice.chosen);
-  const groups = kept
+  // A variant that is the default stays unless it loses, so it can be kept without a gain.
+  const paid = sorted.filter((choice) => choice.saved_ms > 0);
+  const groups = paid
     .slice(0, MOST_BARS)
     .map(({ rule, region, saved_ms }) => ({ name: `${rule} · ${region}`, after: saved_ms }));
   const rows = () =>
@@ -29,9 +30,12 @@ export function Choices({ choices }) {
     </tr>`,
       ),
     );
+  const outcome = paid.length ? `${count(paid.length)}. A bar is the time saved in one run` : "none";
+  const hint = `Alternatives were timed in ${plural(choices.length, "kind")} of region, and paid in ${outcome}.`;
+  const bars = html`<${Bars} label="Time saved" groups=${groups} series=${["after"]} format=${duration} />`;
   return html`
-    <${Card} title="Measured choices" hint="Alternatives were timed in ${count(choices.length)} kinds of region, and paid in ${count(kept.length)}. The bars are the time that each saves in one run.">
-      ${kept.length > 0 && html`<${Bars} label="Time saved" groups=${groups} series=${["after"]} format=${duration} />`}
+    <${Card} title="Measured choices" hint=${hint}>
+      ${paid.length > 0 && bars}
       <${Fold} summary="Every trial"><${Table} label="Trials" columns=${COLUMNS}>${rows()}<//><//>
     <//>`;
 }

@@ -76,6 +76,10 @@ export function Diff({ before, after }) {
           </table>
         <//>`
       }
-      ${rows.length > shown && html`<button onClick=${() => setShown(shown * 4)}>Show more of ${count(rows.length)} lines</button>`}
+      ${
+        rows.length > shown &&
+        html`
+        <button onClick=${() => setShown(shown * 4)}>Show more of ${count(rows.length)} lines</button>`
+      }
     <//>`;
 }

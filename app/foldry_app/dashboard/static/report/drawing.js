@@ -44,7 +44,8 @@ export function Drawing({ title, boxes }) {
         boxes.length === 0
           ? html`<p class="hint">Nothing</p>`
           : html`
-        <svg role="img" aria-label=${operators.join(", ") || "No operator"} viewBox="0 0 ${width} ${height}" width=${width}>
+        <svg role="img" aria-label=${operators.join(", ") || "No operator"}
+          viewBox="0 0 ${width} ${height}" width=${width}>
           ${graph.edges().map((edge) => html`<path d=${curve(graph.edge(edge).points)} />`)}
           ${graph
             .nodes()

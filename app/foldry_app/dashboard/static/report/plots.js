@@ -9,24 +9,18 @@ const colour = ({ series }) => `var(--${series})`;
 const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
 /** `options` gives a plot's options for a width; `label` says the same in words. */
-export function Plot({ label, options }) {
+function Plot({ label, options }) {
   const holder = useRef(null);
   useEffect(() => {
     let drawn = 0;
-    const observer = new ResizeObserver(
-      ([
-        {
-          target,
-          contentRect: { width },
-        },
-      ]) => {
-        if (!width || width === drawn) return;
-        drawn = width;
-        const plot = lib.plot({ width, style: { font: "inherit", overflow: "visible" }, ...options(width) });
-        plot.setAttribute("aria-hidden", "true");
-        requestAnimationFrame(() => target.replaceChildren(plot));
-      },
-    );
+    const observer = new ResizeObserver(([{ target, contentRect }]) => {
+      const { width } = contentRect;
+      if (!width || width === drawn) return;
+      drawn = width;
+      const plot = lib.plot({ width, style: { font: "inherit", overflow: "visible" }, ...options(width) });
+      plot.setAttribute("aria-hidden", "true");
+      requestAnimationFrame(() => target.replaceChildren(plot));
+    });
     observer.observe(holder.current);
     return () => observer.disconnect();
   }, [label]);

@@ -9,7 +9,8 @@ const OPEN_AT_FIRST = 3;
 
 const Places = ({ at, count: total }) => html`
   <span class="places">
-    ${[...new Set(at)].map((place) => html`<code>${place}</code> `)}${total > at.length && `and ${count(total - at.length)} more`}
+    ${[...new Set(at)].map((place) => html`<code>${place}</code> `)}
+    ${total > at.length && `and ${count(total - at.length)} more`}
   </span>`;
 
 function Rewrite({ rewrite, open }) {
@@ -24,7 +25,8 @@ function Rewrite({ rewrite, open }) {
         drawing &&
         html`
         <div class="drawings">
-          <${Drawing} title="Before" boxes=${drawing.before} /><${Drawing} title="After" boxes=${drawing.after} />
+          <${Drawing} title="Before" boxes=${drawing.before} />
+          <${Drawing} title="After" boxes=${drawing.after} />
         </div>`
       }
       <p class="hint">At <${Places} ...${rewrite} /></p>
@@ -44,7 +46,9 @@ export function Rewrites({ rewrites }) {
       ${
         rewrites.length > 0 &&
         html`
-        <div class="rules">${sorted.map((rewrite, n) => html`<${Rewrite} rewrite=${rewrite} open=${n < OPEN_AT_FIRST} />`)}</div>`
+        <div class="rules">
+          ${sorted.map((rewrite, n) => html`<${Rewrite} rewrite=${rewrite} open=${n < OPEN_AT_FIRST} />`)}
+        </div>`
       }
     <//>`;
 }

@@ -5,7 +5,7 @@ import { bytes, count, duration, error, interval, plural, ratio } from "foldry/f
 import { Badge } from "foldry/widgets.js";
 
 const change = (format, before, after) =>
-  before === after ? format(after) : `${format(before)} → ${format(after)}`;
+  format(before) === format(after) ? format(after) : `${format(before)} → ${format(after)}`;
 
 function headline({ timing, before, after, rewrites }) {
   if (timing) {
@@ -46,18 +46,24 @@ export function Verdict({ report, children }) {
   return html`
     <section class="card verdict">
       <header>
-        <div><h2 class=${timing?.speedup.verdict === "faster" ? "gain" : null}>${title}</h2><p class="hint">${detail}</p></div>
+        <div>
+          <h2 class=${timing?.speedup.verdict === "faster" ? "gain" : null}>${title}</h2>
+          <p class="hint">${detail}</p>
+        </div>
         <div class="row">${children}</div>
       </header>
       <dl>
-        <${Fact} name="Largest error" value=${check.max_error == null ? "–" : error(check.max_error)} detail="relative to the largest output" />
+        <${Fact} name="Largest error" value=${check.max_error == null ? "–" : error(check.max_error)}
+          detail="relative to the largest output" />
         <${Fact} name="Size" value=${amount} detail=${weight} />
         ${
           timing &&
           html`
-          <${Fact} name="Host" value=${timing.host.processor} detail="${timing.host.device} · ${plural(timing.host.threads, "thread")} · ${timing.host.runtime}" />`
+          <${Fact} name="Host" value=${timing.host.processor}
+            detail="${timing.host.device} · ${plural(timing.host.threads, "thread")} · ${timing.host.runtime}" />`
         }
-        <${Fact} name="Result" value="${report.after.format}${report.after.opset ? `, opset ${report.after.opset}` : ""}" detail="made in ${duration(report.seconds * 1000)}" />
+        <${Fact} name="Result" value="${report.after.format}${report.after.opset ? `, opset ${report.after.opset}` : ""}"
+          detail="made in ${duration(report.seconds * 1000)}" />
       </dl>
       <p class="check">
         <${Badge} tone=${tone}>${check.verdict.replaceAll("-", " ")}<//> ${check.summary}

@@ -16,18 +16,26 @@ function Timing({ timing: { before, after, rounds, input_shapes } }) {
     { label: "After", series: "after", ...after },
   ];
   return html`
-    <${Card} title="Latency" hint="${count(rounds)} interleaved runs each; the line is the median. ${shapes.slice(0, 4).join(", ")}">
+    <${Card} title="Latency"
+      hint="${count(rounds)} interleaved runs each; the line is the median. ${shapes.slice(0, 4).join(", ")}">
       <${Latencies} rows=${rows} />
     <//>`;
 }
 
+const Operators = ({ title, hint, before, after, format }) =>
+  Object.keys({ ...before, ...after }).length > 0 &&
+  html`
+    <${Card} title=${title} hint=${hint} tools=${html`<${Legend} />`}>
+      <${BeforeAndAfter} label=${title} before=${before} after=${after} format=${format} />
+    <//>`;
+
 function Fallbacks({ after }) {
-  const kinds = Object.entries(after.cpu_nodes);
+  const kinds = Object.entries(after.cpu_nodes).map(([kind, nodes]) => `${kind} (${nodes.length})`);
   return (
     kinds.length > 0 &&
     html`
     <${Notice} title="Some nodes fell back to the CPU">
-      ${count(after.gpu_nodes)} ran on the GPU. On the CPU: ${kinds.map(([kind, nodes]) => `${kind} (${nodes.length})`).join(", ")}.
+      ${count(after.gpu_nodes)} ran on the GPU. On the CPU: ${kinds.join(", ")}.
     <//>`
   );
 }
@@ -35,31 +43,24 @@ function Fallbacks({ after }) {
 /** `children` are the buttons beside the verdict. */
 export function Report({ report, texts, children }) {
   const { timing, before, after, notes } = report;
-  const any = (a, b) => Object.keys({ ...a, ...b }).length > 0;
   return html`
     <${Verdict} report=${report}>${children}<//>
     ${timing && html`<${Fallbacks} after=${timing.after} /><${Timing} timing=${timing} />`}
     <div class="halves">
-      ${
-        timing &&
-        any(timing.before.operator_ms, timing.after.operator_ms) &&
-        html`
-        <${Card} title="Time by operator" hint="With the profiler on, as the runtime executes the model." tools=${html`<${Legend} />`}>
-          <${BeforeAndAfter} label="Time by operator" before=${timing.before.operator_ms} after=${timing.after.operator_ms} format=${duration} />
-        <//>`
-      }
-      ${
-        any(before.operators, after.operators) &&
-        html`
-        <${Card} title="Nodes by operator" hint="In the file." tools=${html`<${Legend} />`}>
-          <${BeforeAndAfter} label="Nodes by operator" before=${before.operators} after=${after.operators} format=${count} />
-        <//>`
-      }
+      <${Operators} title="Time by operator" hint="In the runtime, with its profiler on."
+        before=${timing?.before.operator_ms} after=${timing?.after.operator_ms} format=${duration} />
+      <${Operators} title="Nodes by operator" hint="In the file."
+        before=${before.operators} after=${after.operators} format=${count} />
     </div>
     ${texts && html`<${Diff} before=${texts[0]} after=${texts[1]} />`}
     ${report.choices.length > 0 && html`<${Choices} choices=${report.choices} />`}
     <${Rewrites} rewrites=${report.rewrites} />
-    <${Refusals} title="Rolled back" hint="These failed the check, and are not in the result." refusals=${report.rolled_back} />
+    <${Refusals} title="Rolled back" hint="These failed the check, and are not in the result."
+      refusals=${report.rolled_back} />
     <${Refusals} title="Near misses" hint="These rules almost applied." refusals=${report.near_misses} />
-    ${notes.length > 0 && html`<${Card} title="Notes"><ul>${notes.map((note) => html`<li>${note}</li>`)}</ul><//>`}`;
+    ${
+      notes.length > 0 &&
+      html`
+      <${Card} title="Notes"><ul>${notes.map((note) => html`<li>${note}</li>`)}</ul><//>`
+    }`;
 }

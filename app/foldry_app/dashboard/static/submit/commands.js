@@ -3,7 +3,7 @@
 import { html } from "foldry/vendor.js";
 import { key } from "foldry/api.js";
 import { Card, Copy } from "foldry/widgets.js";
-import { stem } from "foldry/submit/files.js";
+import { nameBeside, stem } from "foldry/submit/files.js";
 import { shapeLines } from "foldry/submit/options.js";
 
 const quote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
@@ -35,15 +35,19 @@ const command = ({ model, inputs }, options) => [
 ];
 
 // Unless a name is in quotation marks, curl reads its commas and semicolons as syntax.
-const part = (role, { name }) =>
-  `-F ${quote(`${role}=@${/^[\w.-]+$/.test(name) ? path(name) : `"${name.replace(/["\\]/g, "\\$&")}"`}`)}`;
+const curlName = (name) => (/^[\w./-]+$/.test(name) ? name : `"${name.replace(/["\\]/g, "\\$&")}"`);
+
+function part(role, { name }, sentAs = "") {
+  const location = sentAs.includes("/") ? `;filename=${curlName(sentAs)}` : "";
+  return `-F ${quote(`${role}=@${curlName(path(name))}${location}`)}`;
+}
 
 const curl = ({ model, inputs, data }, options) => [
   `curl --fail ${quote(`${server()}/v1/optimize`)}`,
   ...(key.get() ? ['-H "Authorization: Bearer $FOLDRY_API_KEY"'] : []),
   part("model", model),
   ...inputs.map((entry) => part("inputs", entry)),
-  ...data.map((entry) => part("data", entry)),
+  ...data.map((entry) => part("data", entry, nameBeside(model, entry))),
   ...(Object.keys(options).length ? [`--form-string ${quote(`options=${JSON.stringify(options)}`)}`] : []),
   `-o ${quote(resultName(model, options) + (data.length ? ".zip" : ""))}`,
 ];
@@ -58,5 +62,6 @@ export function Commands({ groups, options }) {
         <pre tabindex="0" role="group" aria-label=${title}>${text}</pre>
       </div>`;
   };
-  return html`<${Card} title="The same, from a script">${block("Command line", command)}${block("curl", curl)}<//>`;
+  return html`
+    <${Card} title="The same, from a script">${block("Command line", command)}${block("curl", curl)}<//>`;
 }

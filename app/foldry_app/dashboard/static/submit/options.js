@@ -3,7 +3,7 @@
 import { html } from "foldry/vendor.js";
 import { Fold } from "foldry/widgets.js";
 
-const FIRST = ["device", "target", "to", "max_error", "shape", "no_benchmark"];
+const FIRST = ["device", "target", "to", "shape", "no_benchmark"];
 const lines = (text) =>
   text
     .split("\n")
@@ -72,11 +72,16 @@ function Field({ field: { name, title, type, kind, usual, description }, text, m
   };
   const typed = { ...shared, value: text, onInput: ({ target }) => onText(target.value) };
   const label = html`<label for=${shared.id}>${title}</label>`;
-  const about = html`<p id="about-${name}" class=${mistake ? "mistake" : "hint"}>${mistake ?? withCode(description)}</p>`;
+  const about = html`
+    <p id="about-${name}" class=${mistake ? "mistake" : "hint"}>${mistake ?? withCode(description)}</p>`;
   if (type.type === "boolean") {
     return html`
       <div class="field">
-        <div class="row"><input type="checkbox" ...${shared} checked=${Boolean(text)} onChange=${({ target }) => onText(target.checked)} />${label}</div>
+        <div class="row">
+          <input type="checkbox" ...${shared} checked=${Boolean(text)}
+            onChange=${({ target }) => onText(target.checked)} />
+          ${label}
+        </div>
         ${about}
       </div>`;
   }
@@ -96,8 +101,8 @@ export function OptionsForm({ fields, texts, mistakes, onChange }) {
     <div class="fields">
       ${some.map(
         (field) => html`
-        <${Field} key=${field.name} field=${field} text=${texts[field.name] ?? ""} mistake=${mistakes[field.name]}
-          onText=${(text) => onChange({ ...texts, [field.name]: text })} />`,
+        <${Field} key=${field.name} field=${field} text=${texts[field.name] ?? ""}
+          mistake=${mistakes[field.name]} onText=${(text) => onChange({ ...texts, [field.name]: text })} />`,
       )}
     </div>`;
   const rest = fields.filter(({ name }) => !FIRST.includes(name));

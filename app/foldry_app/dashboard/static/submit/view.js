@@ -6,25 +6,24 @@ import { bytes, plural } from "foldry/format.js";
 import { go } from "foldry/route.js";
 import { Card, Failure, Fold, Heading, Notice } from "foldry/widgets.js";
 import { Commands } from "foldry/submit/commands.js";
-import { entriesOf, entryFor, FilePicker, group } from "foldry/submit/files.js";
+import { entriesOf, entryFor, FilePicker, group, nameBeside } from "foldry/submit/files.js";
 import { fieldsOf, OptionsForm, readOptions, textsOf } from "foldry/submit/options.js";
 
 async function order(entries, options, onProgress, signal) {
-  const total = entries.reduce((sum, { file }) => sum + (file?.size ?? 0), 0);
+  const unsent = entries.filter(({ role, sha256 }) => role !== "unused" && !sha256);
+  const total = unsent.reduce((sum, { file }) => sum + file.size, 0);
   let done = 0;
-  for (const entry of entries.filter(({ sha256 }) => !sha256)) {
+  for (const entry of unsent) {
     const report = (sent) => onProgress({ name: entry.name, sent: done + sent, total });
     report(0);
     // Remembered, so that a corrected option does not send the file again.
     entry.sha256 = (await upload(entry.file, report, signal)).sha256;
     done += entry.file.size;
   }
-  const file = ({ name, sha256 }) => ({ name, sha256 });
-  const models = group(entries).map(({ model, inputs, data }) => ({
-    model: file(model),
-    inputs: inputs.map(file),
-    data: data.map(file),
-  }));
+  const models = group(entries).map(({ model, inputs, data }) => {
+    const file = (entry) => ({ name: nameBeside(model, entry), sha256: entry.sha256 });
+    return { model: file(model), inputs: inputs.map(file), data: data.map(file) };
+  });
   if (models.length === 1) go(`/jobs/${(await post("v1/jobs", { ...models[0], options })).id}`);
   else go(`/batches/${(await post("v1/batches", { models, option_sets: [options] })).id}`);
 }
@@ -71,7 +70,7 @@ export function Submit({ query }) {
     setTexts(textsOf(fields, earlier.data.order.options));
   }, [earlier.data, schema.data]);
 
-  const entries = pasted.trim() ? [...files, entryFor(new File([pasted], "pasted"))] : files;
+  const entries = pasted.trim() ? [...files, entryFor({ file: new File([pasted], "pasted") })] : files;
   const groups = group(entries);
   const { options, mistakes } = readOptions(fields, texts);
   const send = (what, how) => {
@@ -88,21 +87,25 @@ export function Submit({ query }) {
   const pick = (example) =>
     act(async () => {
       const content = await (await request(`static/examples/${example.file}`)).blob();
-      await send([entryFor(new File([content], example.name ?? example.file))], example.options ?? {});
+      const file = new File([content], example.name ?? example.file);
+      await send([entryFor({ file })], example.options ?? {});
     });
 
   return html`
-    <${Heading} title="New job" sub="Send a model. It comes back faster, checked against the original, with the evidence." />
+    <${Heading} title="New job"
+      sub="Send a model. It comes back faster, checked against the original, with the evidence." />
     <${Failure} problem=${schema.problem ?? workers.problem ?? earlier.problem} />
     ${
       workers.data?.length === 0 &&
       html`
-      <${Notice} title="No worker is running">Jobs will wait until you start one with <code>foldry worker</code>.<//>`
+      <${Notice} title="No worker is running">
+        Jobs will wait until you start one with <code>foldry worker</code>.
+      <//>`
     }
     <div class="columns">
       <form class="stack" onSubmit=${submit}>
         <${Card} title="Model">
-          <${FilePicker} entries=${files} onChange=${setFiles} />
+          <${FilePicker} entries=${files} setEntries=${setFiles} />
           <${Fold} summary="Or paste IR${pasted.trim() ? " (pasted)" : ""}">
             <textarea class="code" rows="10" spellcheck=${false} aria-label="IR as text" value=${pasted}
               placeholder="ONNX text, torch MLIR, TVMScript or index expressions"
@@ -120,6 +123,9 @@ export function Submit({ query }) {
           </button>
         </div>
       </form>
-      <div class="stack"><${Examples} onPick=${pick} /><${Commands} groups=${groups} options=${options} /></div>
+      <div class="stack">
+        <${Examples} onPick=${pick} />
+        <${Commands} groups=${groups} options=${options} />
+      </div>
     </div>`;
 }
