@@ -95,6 +95,18 @@ def test_pasted_text_goes_in_by_keyboard_and_its_names_stay_text(page, server):
     expect(page.locator("main img")).to_have_count(0)
 
 
+def test_a_pasted_original_opens_in_netron(page, server):
+    page.goto(server.url)
+    page.get_by_text("Or paste IR").click()
+    page.get_by_label("IR as text").fill((STATIC / "examples/rounding.mlir").read_text())
+    page.get_by_label("No benchmark").check()
+    press(page, "Optimize")
+    page.get_by_role("link", name="Open in Netron").click()
+    page.get_by_role("link", name="Original").click()
+
+    expect(page.frame_locator("iframe").locator("#canvas")).to_contain_text("round")
+
+
 @pytest.mark.parametrize("way", ["Command line", "curl"])
 def test_the_commands_that_it_shows_work(page, server, files, tmp_path, way):
     model = shutil.copy(files.model, tmp_path / """-it's; a, "$model".onnx""")
@@ -169,8 +181,10 @@ def test_a_key_empty_lists_paging_cancelling_and_a_server_that_goes_away(page, t
         expect(page.get_by_role("row", name="m0.onnx")).to_contain_text("cancelled")
         press(page, "Rerun m0.onnx")
         expect(page.get_by_text("This job cannot start yet")).to_be_visible()
+        press(page, "Cancel")
+        expect(page.get_by_role("status")).to_contain_text("Rerun starts it anew")
         page.get_by_role("link", name="Workers").click()
-        expect(page.locator(".tiles")).to_contain_text(re.compile(r"cpu\s*26 waiting"))
+        expect(page.locator(".tiles")).to_contain_text(re.compile(r"cpu\s*25 waiting"))
 
     expect(page.get_by_role("alert")).to_contain_text("keeps trying")
 

@@ -6,7 +6,7 @@ import { link } from "foldry/route.js";
 import { Heading } from "foldry/widgets.js";
 import { Unavailable } from "foldry/follow/parts.js";
 
-export const hasGraph = ({ format }) => ["onnx", "onnxtxt", "tflite", "circle", "mlir"].includes(format);
+export const hasGraph = ({ format }) => ["onnx", "tflite", "circle", "mlir"].includes(format);
 
 /** Netron cannot send a key, so it gets the file from this page. */
 function Netron({ path, name }) {
@@ -27,12 +27,17 @@ function Netron({ path, name }) {
   return html`<iframe class="netron" title="Netron" src="netron/index.html?${query}" />`;
 }
 
+/** Netron goes by the suffix, which pasted text lacks. */
+function originalName({ order: { model }, report }) {
+  return report && !model.name.includes(".") ? `${model.name}.${report.before.format}` : model.name;
+}
+
 export function Graph({ id, query }) {
   const resource = useResource(`v1/jobs/${id}`);
   const job = resource.data;
   if (!job) return html`<${Unavailable} resource=${resource} />`;
   const isOriginal = query.of === "original" || !job.artifact;
-  const [part, name] = isOriginal ? ["model", job.order.model.name] : ["artifact", job.artifact.name];
+  const [part, name] = isOriginal ? ["model", originalName(job)] : ["artifact", job.artifact.name];
   const tab = (label, of) => html`
     <a class="button" aria-current=${isOriginal === Boolean(of) ? "page" : null}
       href=${link(`/jobs/${id}/graph`, { of })}>${label}</a>`;

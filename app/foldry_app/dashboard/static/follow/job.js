@@ -69,7 +69,8 @@ export function Job({ id }) {
       }
     <//>
     <${Unavailable} resource=${resource} />
-    <${Failure} problem=${problem ?? job.error} />
+    <${Failure} problem=${problem ?? (job.status === "failed" && job.error)} />
+    ${job.status === "cancelled" && html`<${Notice} title="This job was cancelled">Rerun starts it anew.<//>`}
     ${job.notice && html`<${Notice} title="This job cannot start yet">${job.notice}<//>`}
     ${job.report ? html`<${Success} job=${job} act=${act} />` : html`<${Steps} job=${job} />`}`;
 }

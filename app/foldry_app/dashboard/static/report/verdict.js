@@ -62,7 +62,8 @@ export function Verdict({ report, children }) {
           <${Fact} name="Host" value=${timing.host.processor}
             detail="${timing.host.device} · ${plural(timing.host.threads, "thread")} · ${timing.host.runtime}" />`
         }
-        <${Fact} name="Result" value="${report.after.format}${report.after.opset ? `, opset ${report.after.opset}` : ""}"
+        <${Fact} name="Result"
+          value="${report.after.format}${report.after.opset ? `, opset ${report.after.opset}` : ""}"
           detail="made in ${duration(report.seconds * 1000)}" />
       </dl>
       <p class="check">
