@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foldry_cli.terminal import printable
+from foldry_schemas.precision import Precision
 from foldry_schemas.report import (
     AppliedRule,
     Choice,
@@ -26,6 +27,7 @@ def summarize(report: Report, files: Sequence[Path]) -> str:
         "Check": [f"{report.check.verdict.replace('-', ' ')}: {report.check.summary}"],
         "Speed": _speed(report.timing) if report.timing else ["not measured"],
         **_sizes(report.before, report.after),
+        "Precision": _precision(report.precision) if report.precision else [],
         "Rewrites": _first([_rewrite(rule) for rule in rewrites]) or ["none"],
         "Chosen": _first([_choice(choice) for choice in kept]),
         "Rolled back": [_refusal(refusal) for refusal in report.rolled_back],
@@ -50,6 +52,20 @@ def _sizes(before: ModelSummary, after: ModelSummary) -> dict[str, list[str]]:
         memory = f"{_size(before.buffer_bytes)} -> {_size(after.buffer_bytes)}"
         sizes["Buffers"] = [f"{before.buffers} -> {after.buffers}, {memory}"]
     return sizes
+
+
+def _precision(precision: Precision) -> list[str]:
+    point = next(point for point in precision.points if point.chosen)
+    variants = Counter(layer.variant or "float32" for layer in precision.layers)
+    closeness = {
+        "error expected below {:.2g}": point.layers and point.expected_error,
+        "top-1 agreement {:.1%}": point.agreement,
+        "cosine similarity {:.4f}": point.cosine,
+    }
+    return [
+        "; ".join(f"{count} layers {variant}" for variant, count in variants.most_common()),
+        ", ".join(text.format(value) for text, value in closeness.items() if value),
+    ][: bool(variants) + bool(point.layers)]
 
 
 def _rewrite(rule: AppliedRule) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +20,17 @@ from foldry.rewriting.target import Objection
 from foldry.rollback import without_wrong_rewrites
 from foldry.shapes import untied_dimensions
 from foldry.sites import Log, Site, count_applied, count_refused
+from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
 from foldry_schemas.plan import Plan
-from foldry_schemas.report import Choice, Timing
+from foldry_schemas.report import Choice, ModelSummary, Report, Timing
 
 if TYPE_CHECKING:
     from foldry.checking import Checker
 
 Feeds = Mapping[str, Any]
+_AMPLIFY_ROUNDING = ("conv.winograd-1d", "conv.winograd-2d")
+"""Rules that pay in float32, but stand in the way of lower precision."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,10 @@ class GraphJob(Job):
         options = self._options
         before = summarize(source.model, source.format)
         samples = formats.read_samples(inputs, source.model)
+        if options.max_error is not None:
+            from foldry.precision.budgeting import require_usable
+
+            require_usable(options, samples)
         self._notes = [*source.notes, *self._prepare(source.model, samples)]
         feeds = None if options.no_benchmark else self._timing_feeds(samples)
         if feeds is not None and options.plan is None and options.search_seconds:
@@ -77,10 +85,17 @@ class GraphJob(Job):
             model, log, timing = self._no_slower(model, log, feeds)
         if self._restrictions.decisions.keys() - log.decisions.keys() and options.plan:
             self._notes.append("Parts of the plan were made for another model or other options.")
+        report = self._report_on(before, model, log, timing)
+        if options.max_error is not None:
+            model, report = self._within_budget(model, report, samples)
+        return GraphResult(model, report, source.external_data)
 
-        report = self._report(
+    def _report_on(
+        self, before: ModelSummary, model: ir.Model, log: Log, timing: Timing | None
+    ) -> Report:
+        return self._report(
             before=before,
-            after=summarize(model, options.to or source.format),
+            after=summarize(model, self._options.to or before.format),
             rewrites=count_applied(log),
             rolled_back=count_refused(self._rolled_back | log.faults),
             near_misses=count_refused(log.near_misses),
@@ -90,7 +105,26 @@ class GraphJob(Job):
             plan=plan_of(self._restrictions, log),
             notes=[*self._notes, *(self._checker.notes if self._checker else ())],
         )
-        return GraphResult(model, report, source.external_data)
+
+    def _within_budget(
+        self, model: ir.Model, report: Report, samples: Sequence[Feeds]
+    ) -> tuple[ir.Model, Report]:
+        from foldry.precision.budgeting import Budgeting, Exact
+
+        if not (self._checker and self._checker.runs_whole):
+            raise FoldryError(
+                "cannot-comply", "--max-error needs a model that ONNX Runtime can run as a whole."
+            )
+        others = []
+        if self._options.plan is None and any(r.rule in _AMPLIFY_ROUNDING for r in report.rewrites):
+            self._restrict(disabled={*self._restrictions.disabled, *_AMPLIFY_ROUNDING})
+            self._choices = [c for c in self._choices if c.rule not in _AMPLIFY_ROUNDING]
+            plain, log = self._checked()
+            others.append(Exact(plain, self._report_on(report.before, plain, log, None)))
+        say = partial(self._say, "measure")
+        budgeting = Budgeting(self._start, samples, self._options, self._scratch, say)
+        model, report = budgeting.improve(Exact(model, report), others)
+        return model, report.model_copy(update={"seconds": self._seconds})
 
     def improve(self, model: ir.Model, samples: Sequence[Feeds], objection: Objection) -> Improved:
         """Rewrite and check, for a job that writes another format. `model` may be edited."""

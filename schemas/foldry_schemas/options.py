@@ -71,9 +71,28 @@ class Options(Document):
         title="Absolute tolerance",
         description="Absolute tolerance, times an output's typical magnitude; 1e-4 for float32.",
     )
+    max_error: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="Allow lower precision up to this error, as a share of the largest output. "
+        "It needs sample inputs.",
+    )
+    min_agreement: float = Field(
+        default=0.95,
+        ge=0,
+        le=1,
+        description="With `max_error`: the share of logits' top entries that must stay the same.",
+    )
+    min_cosine: float = Field(
+        default=0.99,
+        ge=0,
+        le=1,
+        description="With `max_error`: the least cosine similarity that embeddings keep.",
+    )
     device: Device = Field(default="cpu", description="Where to check and time.")
     threads: int | None = Field(
-        default=None, ge=1, le=1024, description="Threads to time with; all the job's cores."
+        default=None, ge=1, le=1024, description="Threads to time with; by default all cores."
     )
     search_seconds: float = Field(
         default=20, ge=0, description="The most time to spend timing alternatives."

@@ -38,6 +38,8 @@ class Plan(Document):
     """Results of nodes that could not be checked."""
     untied: list[str] = []
     """Names of input dimensions that the samples showed to be unequal."""
+    lowered: dict[str, str] = {}
+    """The variant of each layer that has lower precision."""
 
     @model_validator(mode="before")
     @classmethod

@@ -6,8 +6,9 @@ from foldry_schemas.base import Document
 from foldry_schemas.drawing import Drawing
 from foldry_schemas.options import Device, Format, Options
 from foldry_schemas.plan import Plan
+from foldry_schemas.precision import Precision
 
-Verdict = Literal["verified", "verified-in-regions", "not-verified"]
+Verdict = Literal["verified", "verified-in-regions", "within-budget", "not-verified"]
 
 
 class ModelSummary(Document):
@@ -164,6 +165,8 @@ class Report(Document):
     near_misses: list[Refusal]
     """Rules that almost applied."""
     choices: list[Choice] = []
+    precision: Precision | None = None
+    """Set with `max_error`."""
     check: Check
     timing: Timing | None
     plan: Plan = Plan()

@@ -31,8 +31,16 @@ _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 class Chooser:
     def __init__(
-        self, samples: Sequence[runtime.Feeds], weight_bytes: int, options: Options, scratch: Path
+        self,
+        samples: Sequence[runtime.Feeds],
+        weight_bytes: int,
+        options: Options,
+        scratch: Path,
+        *,
+        alone: bool = False,
     ) -> None:
+        """A region is timed among its neighbours, or else `alone`."""
+        self._alone = alone
         self._path = scratch / "region.onnx"
         self._threads = runtime.threads_for(options.threads)
         self._device = options.device
@@ -55,8 +63,23 @@ class Chooser:
         self, site: Site, question: Undecided, build: Callable[[str], Proposal]
     ) -> str | None:
         """The variant to apply here, or None."""
+        if (choice := self.time(site, question, build)) is None:
+            return question.untimed
+        choice.chosen = _winner(choice.trials, question.untimed)
+        choice.count += 1
+        choice.at += [site.at][: _EXAMPLES - len(choice.at)]
+        if won := [trial for trial in choice.trials if trial.variant == choice.chosen]:
+            choice.saved_ms = choice.count * (won[0].before_ms - won[0].after_ms)
+        self.departed |= choice.chosen != question.untimed
+        return choice.chosen
+
+    def time(
+        self, site: Site, question: Undecided, build: Callable[[str], Proposal]
+    ) -> Choice | None:
+        """The trials for this kind of region, unless it cannot be timed."""
         choice, started = None, time.monotonic()
-        with closing(_regions(question, build)) as regions, suppress(NotKnown, *runtime.ERRORS):
+        regions = _regions(question, build, self._alone)
+        with closing(regions), suppress(NotKnown, *runtime.ERRORS):
             for variant, region, workspace in regions:
                 if choice is None:
                     key = site.rule, question.variants, self._signature(region, workspace)
@@ -69,15 +92,7 @@ class Chooser:
                     choice = self._by_region[key] = Choice(rule=site.rule, region=title)
                 choice.trials += self._trials(variant, region, workspace)
         self._seconds_left -= time.monotonic() - started
-        if choice is None:
-            return question.untimed
-        choice.chosen = _winner(choice.trials, question.untimed)
-        choice.count += 1
-        choice.at += [site.at][: _EXAMPLES - len(choice.at)]
-        if won := [trial for trial in choice.trials if trial.variant == choice.chosen]:
-            choice.saved_ms = choice.count * (won[0].before_ms - won[0].after_ms)
-        self.departed |= choice.chosen != question.untimed
-        return choice.chosen
+        return choice
 
     def _signature(self, region: Region, workspace: Workspace) -> Hashable:
         return tuple(
@@ -140,7 +155,7 @@ class Chooser:
 
 
 def _regions(
-    question: Undecided, build: Callable[[str], Proposal]
+    question: Undecided, build: Callable[[str], Proposal], alone: bool
 ) -> Generator[tuple[str, Region, Workspace], None, None]:
     for variant in question.variants:
         try:
@@ -148,7 +163,7 @@ def _regions(
         except (NoMatch, NotKnown):
             continue
         try:
-            yield variant, region_of(proposal), proposal.g.workspace
+            yield variant, region_of(proposal, alone=alone), proposal.g.workspace
         finally:
             edit.discard(proposal.g)
 

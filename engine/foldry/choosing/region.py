@@ -25,7 +25,7 @@ class Region:
     after: Excerpt
 
 
-def region_of(proposal: Proposal) -> Region:
+def region_of(proposal: Proposal, *, alone: bool) -> Region:
     replaced, made = _replaced(proposal), proposal.g.nodes
     core = {*replaced, *made}
     kinds = ELEMENTWISE | ({"Conv", "MaxPool"} if any(n.op_type == "Conv" for n in core) else set())
@@ -37,7 +37,8 @@ def region_of(proposal: Proposal) -> Region:
         return filter(None, (value.producer() for value in operands(node)))
 
     def belongs(node: ir.Node) -> bool:
-        return node not in core and node.op_type in kinds and node.graph is proposal.g.anchor.graph
+        is_near = node.op_type in kinds and node.graph is proposal.g.anchor.graph
+        return is_near and node not in core and not alone
 
     later = _neighbours(replaced, readers, belongs)
     inside = core.union(later, _neighbours(replaced, makers, belongs))

@@ -1,0 +1,203 @@
+"""Products with a stored matrix, in int8. Those that read the same input are one layer."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from foldry.graph.facts import operand, optional_operand, param
+from foldry.precision import smoothing
+from foldry.precision.grids import grid_for, round_weights
+from foldry.precision.layer import (
+    HALF,
+    Layer,
+    Seen,
+    Successors,
+    in_half,
+    is_float_weight,
+    only_reader,
+    stored,
+)
+from foldry.rewriting.builder import Builder
+from foldry.rewriting.match import made_by
+from foldry.weights import Array, Spill
+
+_COLUMNS_TO_JUDGE = 256
+_HEADROOM = 1.25
+"""For a static range, over the largest value that calibration saw."""
+
+
+class Recipe(NamedTuple):
+    smoothed: bool = False
+    by_row: bool = False
+    static: bool = False
+
+
+RECIPES = {
+    "int8": Recipe(),
+    "int8, smoothed": Recipe(smoothed=True),
+    "int8, by row": Recipe(by_row=True),
+    "int8, smoothed, by row": Recipe(smoothed=True, by_row=True),
+    "int8, static": Recipe(static=True),
+}
+
+
+@dataclass(frozen=True)
+class Product:
+    """`result` is x @ matrix + bias."""
+
+    node: ir.Node
+    bias: ir.Value | None
+    result: ir.Value
+
+    def matrix(self) -> Array:
+        weights, alpha = stored(operand(self.node, 1)), param(self.node, "alpha", 1)
+        weights = weights.T if param(self.node, "transB") else weights
+        return weights if alpha == 1 else weights * np.float32(alpha)
+
+    def offsets(self) -> Array:
+        beta = param(self.node, "beta", 1) if self.result is self.node.outputs[0] else 1
+        return np.zeros(1) if self.bias is None else beta * stored(self.bias).ravel()
+
+
+def product_at(node: ir.Node) -> Product | None:
+    if node.domain or node.op_type not in ("MatMul", "Gemm") or param(node, "transA"):
+        return None
+    if not is_float_weight(weights := operand(node, 1)) or len(weights.const_value.shape) != 2:  # type: ignore[union-attr]
+        return None
+    result, bias = node.outputs[0], optional_operand(node, 2)
+    if bias is None and (add := only_reader(result, "Add")):
+        other = operand(add, int(add.inputs[0] is result))
+        columns = weights.const_value.shape[not param(node, "transB")]  # type: ignore[union-attr]
+        if is_float_weight(other) and stored(other).shape == (columns,):
+            return Product(node, other, add.outputs[0])
+    fits = bias is None or (is_float_weight(bias) and stored(bias).shape[:-1] in ((), (1,)))
+    return Product(node, bias, result) if fits else None
+
+
+def products_of(x: ir.Value, names: Collection[str]) -> list[Product]:
+    readers = (node for node in x.consumers() if node.outputs[0].name in names)
+    found = [product for node in readers if (product := product_at(node)) and node.inputs[0] is x]
+    return sorted(found, key=lambda product: str(product.node.outputs[0].name))
+
+
+class Products(Layer):
+    rule = "precision.product"
+
+    def __init__(self, node: ir.Node, allowed: Collection[str]) -> None:
+        super().__init__(node)
+        x = operand(node, 0)
+        self._products = products_of(x, allowed)
+        self.members = [str(product.node.outputs[0].name) for product in self._products]
+        norm = made_by(x, "LayerNormalization")
+        width = self._products[0].matrix().shape[0] if norm else 0
+        # A norm that only these products read can scale and shift their input at no cost.
+        self._has_own_norm = (
+            norm is not None
+            and norm.outputs[0] is x
+            and len(x.consumers()) == len(self._products)
+            and not x.is_graph_output()
+            and all(
+                is_float_weight(v) and stored(v).shape == (width,) for v in norm.inputs[1:] if v
+            )
+        )
+        self._rounded: dict[tuple[int, bool], tuple[ir.TensorProtocol, Array, Array]] = {}
+        self._spill = Spill()
+
+    def watched(self) -> dict[str, int]:
+        return {self.input: -1}
+
+    def calibrate(self, seen: Seen) -> dict[str, float]:
+        self._seen = seen[self.input]
+        matrices = (product.matrix() for product in self._products)
+        some = np.hstack([m[:, :: 1 + m.shape[1] // _COLUMNS_TO_JUDGE] for m in matrices])
+        self._plain = smoothing.none(self._seen)
+        self._smooth = smoothing.best(self._seen, some, may_shift=self._has_own_norm)
+        return {
+            variant: smoothing.noise(self._seen, some, self._way(recipe), recipe.by_row)
+            * (_HEADROOM**2 if recipe.static else 1)
+            for variant, recipe in RECIPES.items()
+            # Smoothing is free then, and never worse.
+            if recipe.smoothed or recipe.static or not self._has_own_norm
+        }
+
+    def lower(self, node: ir.Node, g: Builder, variant: str) -> Successors:
+        x = operand(node, 0)
+        products = products_of(x, self.members)
+        if variant == HALF:
+            return {each.node.outputs[0]: in_half(each.node, g) for each in products}
+        recipe, peaks = RECIPES[variant], None
+        if recipe.smoothed:
+            x = self._smoothed(x, g)
+        if recipe.by_row:
+            peaks = _peaks(x, g)
+            x = g.op("Mul", x, g.op("Reciprocal", peaks))
+        successors = {}
+        for number, product in enumerate(products):
+            if number == 0:
+                multiply = self._static(x, g) if recipe.static else _dynamic(x, g)
+            integers, steps, bias = self._weights(number, recipe)
+            y = multiply(g.stored(integers), steps)
+            successors[product.result] = g.op(
+                "Add", y if peaks is None else g.op("Mul", y, peaks), bias
+            )
+        return successors
+
+    def _way(self, recipe: Recipe) -> smoothing.Smoothing:
+        return self._smooth if recipe.smoothed else self._plain
+
+    def _smoothed(self, x: ir.Value, g: Builder) -> ir.Value:
+        scale, shift = self._smooth
+        if not self._has_own_norm:
+            return g.op("Mul", x, 1 / scale)
+        norm = x.producer()
+        assert norm is not None
+        beta = 0 if (given := optional_operand(norm, 2)) is None else stored(given)
+        gamma, beta = stored(operand(norm, 1)) / scale, (beta - shift) / scale
+        return g.like(norm, norm.inputs[0], g.constant(gamma), g.constant(beta))
+
+    def _static(self, x: ir.Value, g: Builder) -> "Multiply":
+        grid = grid_for(
+            *(_HEADROOM * float(v) for v in (self._seen.low.min(), self._seen.high.max()))
+        )
+        rounded = g.op("DequantizeLinear", g.op("QuantizeLinear", x, *grid), *grid)
+        return lambda integers, steps: g.op(
+            "MatMul", rounded, g.op("DequantizeLinear", integers, steps, axis=1)
+        )
+
+    def _weights(self, number: int, recipe: Recipe) -> tuple[ir.TensorProtocol, Array, Array]:
+        """The bias makes up for the shift, and for what rounding does to the mean input."""
+        if (key := (number, recipe.smoothed)) not in self._rounded:
+            product, (scale, shift), mean = (
+                self._products[number],
+                self._way(recipe),
+                self._seen.mean,
+            )
+            matrix = product.matrix()
+            integers, steps = round_weights(matrix, scale)
+            rounded_mean = np.einsum("k,kn->n", (mean - shift) / scale, integers) * steps
+            bias = product.offsets() + mean @ matrix - rounded_mean
+            self._rounded[key] = self._spill.keep(integers), steps, bias.astype(np.float32)
+        return self._rounded[key]
+
+
+Multiply = Callable[[ir.Value, Array], ir.Value]
+
+
+def _dynamic(x: ir.Value, g: Builder) -> Multiply:
+    """In the spelling that ONNX Runtime fuses into one kernel."""
+    rounded, step, zero = g.multi_op("DynamicQuantizeLinear", 3, x)
+
+    def multiply(integers: ir.Value, steps: Array) -> ir.Value:
+        sums = g.op("MatMulInteger", rounded, integers, zero, np.int8(0))
+        return g.op("Mul", g.op("Cast", sums, to=ir.DataType.FLOAT), g.op("Mul", step, steps))
+
+    return multiply
+
+
+def _peaks(x: ir.Value, g: Builder) -> ir.Value:
+    """Each row's largest magnitude. Unlike Abs, two reductions write no whole tensor."""
+    high, low = (g.op(each, x, axes=[-1]) for each in ("ReduceMax", "ReduceMin"))
+    return g.op("Max", high, g.op("Neg", low), 1e-30)

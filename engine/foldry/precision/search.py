@@ -1,0 +1,160 @@
+"""Finds the fastest model whose errors stay within the budget."""
+
+import hashlib
+import math
+import pickle
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+from timeit import timeit
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from foldry import runtime
+from foldry.precision.bench import Bench, results
+from foldry.precision.closeness import Budget, Evidence
+from foldry.precision.harms import harms
+from foldry.precision.lowering import Lowering
+from foldry.precision.ranking import Cost, Step, steps
+from foldry.precision.savings import savings
+from foldry.runtime import Feeds, Session
+from foldry.sites import Log
+from foldry_schemas.options import Options
+from foldry_schemas.precision import Point
+
+_MOST_SAMPLES = 16
+"""For calibrating, and again for judging during the search. The result is judged on all."""
+_CLOSE_ENOUGH = 0.02
+"""Of the time that lowering everything saves."""
+_ROUNDS, _ROUND_SECONDS = 3, 0.2
+
+
+@dataclass
+class Candidate:
+    lowering: Lowering
+    variants: dict[str, str]
+    point: Point
+
+    def build(self) -> tuple[ir.Model, Log]:
+        return self.lowering.build(self.variants)
+
+
+class Search:
+    def __init__(
+        self,
+        original: ir.Model,
+        samples: Sequence[Feeds],
+        options: Options,
+        scratch: Path,
+        say: Callable[[str], None],
+    ) -> None:
+        self._original, self._options, self._scratch, self._say = original, options, scratch, say
+        self._bench, self._budget = Bench(original, options, scratch), Budget(original, options)
+        self._samples = list({_digest(feeds): feeds for feeds in samples}.values())
+        self.calibration = self._samples[::2][:_MOST_SAMPLES]
+        self.unseen = len(self._samples) - len(self.calibration)
+        self.rows_of_logits = 0
+        self._judging = self._samples[1::2][:_MOST_SAMPLES] or self.calibration
+        self._expected = list(results(self._bench.open(original, on_cpu=True), self._judging))
+        self._baseline = self._bench.open(original, timed=True)
+        self.candidates: list[Candidate] = []
+
+    def lowering_of(self, model: ir.Model, untied: frozenset[str]) -> Lowering:
+        self._say("Calibrating")
+        return Lowering(model, self.calibration, self._bench, self._options, untied)
+
+    def explore(self, lowering: Lowering) -> None:
+        """Bisect for the most steps that the budget allows."""
+        ranked = self._ranked(lowering)
+        saved = [0, *accumulate(step.saved_ms for step in ranked)]
+        good, bad, count = 0, len(ranked) + 1, len(ranked)
+        while good < count < bad:
+            variants = {step.at: step.variant for step in ranked[:count]}
+            self._say(f"Trying {len(variants)} of {len(lowering.layers)} layers in lower precision")
+            if self.attempt(lowering, variants).point.within_budget:
+                good = count
+            else:
+                bad = count
+            if bad > len(ranked) or saved[bad] - saved[good] < _CLOSE_ENOUGH * saved[-1]:
+                break
+            middle = int(np.searchsorted(saved, (saved[good] + saved[bad]) / 2))
+            count = min(max(middle, good + 1), bad - 1)
+
+    def attempt(self, lowering: Lowering, variants: Mapping[str, str]) -> Candidate:
+        model, _ = lowering.build(variants)
+        session = self._bench.open(model, timed=True)
+        got = results(session, self._judging)
+        evidence = self._budget.evidence([*map(self._budget.deviation, self._expected, got)])
+        point = Point(layers=len(variants), speedup=self._speedup(session), **_facts(evidence))
+        self.candidates.append(Candidate(lowering, dict(variants), point))
+        return self.candidates[-1]
+
+    def confirm(self, candidate: Candidate, model: ir.Model) -> bool:
+        """Judge on every sample, with the runtime's optimizations on and off."""
+        self._say("Judging the result on all samples")
+        bench, point = self._bench, candidate.point
+        sessions = [bench.open(model, optimized=optimized) for optimized in (True, False)]
+        streams = [bench.open(self._original, on_cpu=True), *sessions]
+        deviations = [
+            [self._budget.deviation(expected, each) for each in got]
+            for expected, *got in zip(*(results(s, self._samples) for s in streams), strict=True)
+        ]
+        evidences = [self._budget.evidence(each) for each in zip(*deviations, strict=True)]
+        self.rows_of_logits = sum(len(each.tolerances) for each, _ in deviations)
+        worst = max(evidences, key=lambda each: (not each.is_met, each.error))
+        point.error = worst.error if math.isfinite(worst.error) else None
+        point.agreement, point.cosine = worst.agreement, worst.cosine
+        point.within_budget &= worst.is_met
+        return point.within_budget
+
+    def _ranked(self, lowering: Lowering) -> list[Step]:
+        self._say(f"Timing {len(lowering.noises)} layers in lower precision")
+        saved = savings(lowering, self._samples[0], self._options, self._scratch)
+        if not saved:
+            return []
+        noises = lowering.noises
+        probed = {at: min(variants, key=noises[at].__getitem__) for at, variants in saved.items()}
+        harm = harms(lowering, probed, self.calibration, self._bench, self._budget, self._say)
+        return steps(
+            {
+                at: {
+                    variant: Cost(
+                        ms, harm[at] * noises[at][variant] / (noises[at][probed[at]] or 1)
+                    )
+                    for variant, ms in variants.items()
+                }
+                for at, variants in saved.items()
+            }
+        )
+
+    def _speedup(self, session: Session) -> float:
+        """Enough for a plot. The result itself is timed with care later."""
+        device, feeds = self._options.device, self._samples[0]
+        calls = [runtime.bind_for_timing(each, feeds, device) for each in (self._baseline, session)]
+        ratios, started = list[float](), time.perf_counter()
+        calls[1]()
+        while len(ratios) < _ROUNDS or time.perf_counter() - started < _ROUND_SECONDS:
+            before, after = (timeit(call, number=1) for call in calls)
+            ratios.append(before / after)
+        return median(ratios)
+
+
+def _facts(evidence: Evidence) -> dict[str, Any]:
+    is_finite = math.isfinite(evidence.expected_error)
+    return {
+        "error": evidence.error if is_finite else None,
+        "expected_error": evidence.expected_error if is_finite else None,
+        "agreement": evidence.agreement,
+        "cosine": evidence.cosine,
+        "within_budget": evidence.will_hold,
+    }
+
+
+def _digest(feeds: Feeds) -> bytes:
+    """A sample that is given twice must not count as two."""
+    return hashlib.sha256(pickle.dumps(sorted(feeds.items()))).digest()
