@@ -47,10 +47,10 @@ def observe(
             if len(rows := array.reshape(-1, array.shape[-1])):
                 chosen = random.permutation(len(rows))[: _ROWS // len(samples)]
                 seen[name].append(Activations(rows.min(0), rows.max(0), rows.mean(0), rows[chosen]))
-    return {name: _together(parts) for name, parts in seen.items() if parts}
+    return {name: together(parts) for name, parts in seen.items() if parts}
 
 
-def _together(parts: Sequence[Activations]) -> Activations:
+def together(parts: Sequence[Activations]) -> Activations:
     return Activations(
         low=np.min([part.low for part in parts], axis=0),
         high=np.max([part.high for part in parts], axis=0),

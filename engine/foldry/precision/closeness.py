@@ -16,8 +16,6 @@ from foldry_schemas.options import Options
 
 Outputs = Sequence[Any]
 
-_ONE_IN_A_HUNDRED = 2.33
-"""Standard deviations."""
 _USUAL_SPREAD, _WEIGHT_OF_USUAL = 0.3, 2
 """Of the error's logarithm between samples. It counts as two samples, and so rules only few."""
 _SHORTEST_EMBEDDING = 8
@@ -68,15 +66,17 @@ class Budget:
             np.concatenate([np.empty(0), *tolerances]),
         )
 
-    def evidence(self, deviations: Sequence[Deviation]) -> Evidence:
+    def evidence(self, deviations: Sequence[Deviation], unseen: int) -> Evidence:
+        """The first `unseen` samples took no part in calibration."""
         errors = [each.error for each in deviations]
-        expected = max(*errors, _upper_bound(errors))
+        expected = max(*errors, _upper_bound(errors, unseen))
         rows = np.concatenate([each.tolerances for each in deviations])
         gaps = [1 - each.cosine for each in deviations if each.cosine is not None]
 
         def is_within(error: float, room: float, gap: float) -> bool:
             agrees = not len(rows) or np.mean(rows >= room) >= self._options.min_agreement
-            return bool(error <= self._error and agrees and gap <= 1 - self._options.min_cosine)
+            is_aligned = not gaps or gap <= 1 - self._options.min_cosine
+            return bool(error <= self._error and agrees and is_aligned)
 
         # The fewer rows of logits, the more room each must have.
         room, gap = 1 + min(1, 4 / math.sqrt(len(rows) or 1)), max(gaps, default=0)
@@ -86,7 +86,7 @@ class Budget:
             agreement=float(np.mean(rows >= 1)) if len(rows) else None,
             cosine=1 - gap if gaps else None,
             is_met=is_within(max(errors), 1, gap),
-            will_hold=is_within(expected, room, max(gap, _upper_bound(gaps))),
+            will_hold=is_within(expected, room, max(gap, _upper_bound(gaps or [0], unseen))),
         )
 
     def harm(self, expected: Outputs, got: Outputs) -> float:
@@ -105,7 +105,7 @@ class Budget:
                 lead = np.ptp(np.partition(a, -2)[:, -2:], axis=1).mean()
                 flips = math.sqrt((b - a).var(axis=1).mean()) / max(lead, 1e-30)
                 total += (flips / max(1 - options.min_agreement, 1e-3)) ** 2
-        return total
+        return float(total)
 
     def _pairs(self, expected: Outputs, got: Outputs) -> list[tuple[Array, Array, str]] | None:
         """Each output as rows, without its infinities. None if no number can say how far off."""
@@ -175,12 +175,14 @@ def _tolerances(a: Array, b: Array) -> Array:
     return tolerances
 
 
-def _upper_bound(errors: Sequence[float]) -> float:
-    """For one more sample, taking errors to be log-normal."""
-    logs = [math.log(error) for error in errors if 0 < error < math.inf]
-    if not logs:
-        return 0
-    mean = fmean(logs)
+def _upper_bound(errors: Sequence[float], unseen: int) -> float:
+    """What one more sample exceeds once in a hundred times, if errors are log-normal.
+
+    All errors tell their spread. Only the first `unseen` cannot flatter their level.
+    """
+    logs = [math.log(min(max(error, 1e-12), 1e12)) for error in errors]
+    mean, freedom = fmean(logs), len(logs) - 1 + _WEIGHT_OF_USUAL
     squares = sum((each - mean) ** 2 for each in logs) + _WEIGHT_OF_USUAL * _USUAL_SPREAD**2
-    spread = math.sqrt(squares / (len(logs) - 1 + _WEIGHT_OF_USUAL))
-    return math.exp(min(mean + _ONE_IN_A_HUNDRED * spread * math.sqrt(1 + 1 / len(logs)), 700))
+    student = 2.326 + 3.7 / freedom + 7 / freedom**2  # Near the t distribution's 99th percentile.
+    level = max(mean, fmean(logs[:unseen] or logs))
+    return math.exp(level + student * math.sqrt(squares / freedom * (1 + 1 / len(logs))))

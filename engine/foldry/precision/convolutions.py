@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from foldry.graph.facts import operand, optional_operand, param
 from foldry.precision.activations import Activations
-from foldry.precision.grids import Grid, grid_for, round_weights
+from foldry.precision.grids import Grid, grid_for, weight_steps
 from foldry.precision.layer import (
     HALF,
     Layer,
@@ -18,11 +18,11 @@ from foldry.precision.layer import (
 )
 from foldry.rewriting.builder import Builder
 from foldry.rewriting.match import made_by
-from foldry.rewriting.rule import NearMiss
 from foldry.weights import Array
 
 _STATIC, _DYNAMIC = "int8, static", "int8"
-HEADROOM = 1.0
+_HEADROOM = 1.15
+"""Clipping harms far more than rounding, and other inputs will reach further than the samples."""
 
 
 def is_convolution(node: ir.Node) -> bool:
@@ -51,7 +51,7 @@ class Convolution(Layer):
         if variant == HALF:
             return {node.outputs[0]: in_half(node, g)}
         x, attributes = operand(node, 0), {n: a.value for n, a in node.attributes.items()}
-        integers, steps, bias = self._weights(node, channels_last=variant == _STATIC)
+        integers, steps, bias = self._weights(node)
         if variant == _DYNAMIC:
             rounded, step, zero = g.multi_op("DynamicQuantizeLinear", 3, x)
             sums = g.op("ConvInteger", rounded, integers, zero, **attributes)
@@ -60,8 +60,6 @@ class Convolution(Layer):
             return {node.outputs[0]: g.op("Add", y, bias)}
         before, after = self._grids
         whole_bias = np.rint(bias / (before.step * steps))
-        if np.abs(whole_bias).max() >= 2**30:
-            raise NearMiss("its bias is too large for 32 bits")
         weights = integers, steps, np.zeros(len(steps), np.int8)
         y = g.op(
             "QLinearConv", _rounded(x, before, g), *before, *weights, *after,
@@ -71,24 +69,25 @@ class Convolution(Layer):
         relu = only_reader(node.outputs[0], "Relu")
         return {(relu or node).outputs[0]: g.op("DequantizeLinear", y, *after)}
 
-    def _weights(self, node: ir.Node, channels_last: bool) -> tuple[Array, Array, Array]:
+    def _weights(self, node: ir.Node) -> tuple[Array, Array, Array]:
         """The bias makes up for what rounding does to the mean input."""
         kernel = stored(operand(node, 1))
-        # Saturation depends on the order in which the runtime's kernel takes the weights.
-        ordered = np.moveaxis(kernel, 1, -1) if channels_last else kernel
-        columns, steps = round_weights(ordered.reshape(len(kernel), -1).T)
-        integers = columns.T.reshape(ordered.shape)
-        integers = np.moveaxis(integers, -1, 1) if channels_last else integers
-        lost = kernel - integers * steps.reshape(-1, *[1] * (kernel.ndim - 1))
+        bias = 0 if (given := optional_operand(node, 2)) is None else stored(given)
+        # Runtimes take the weights with their channels first or last, and neither may saturate.
+        orders = (each.reshape(len(kernel), -1).T for each in (kernel, np.moveaxis(kernel, 1, -1)))
+        steps = np.maximum(*map(weight_steps, orders))
+        # The bias is counted in the same steps, and has 32 bits.
+        steps = np.maximum(steps, np.abs(bias) / self._grids[0].step / 2**29).astype(np.float32)
+        integers = np.rint(kernel.T / steps).T.astype(np.int8)
+        lost = kernel - (integers.T * steps).T
         means = self._mean.reshape(param(node, "group"), -1)
         means = np.repeat(means, len(kernel) // len(means), axis=0)
-        bias = 0 if (given := optional_operand(node, 2)) is None else stored(given)
         correction = (lost.reshape(*means.shape, -1).sum(axis=2) * means).sum(axis=1)
         return np.ascontiguousarray(integers), steps, (bias + correction).astype(np.float32)
 
 
 def _grid(seen: Activations) -> Grid:
-    return grid_for(HEADROOM * float(seen.low.min()), HEADROOM * float(seen.high.max()))
+    return grid_for(_HEADROOM * float(seen.low.min()), _HEADROOM * float(seen.high.max()))
 
 
 def _rounded(x: ir.Value, grid: Grid, g: Builder) -> ir.Value:

@@ -36,12 +36,12 @@ def weight_steps(matrix: Array) -> Array:
     return steps
 
 
-def round_weights(matrix: Array, by_row: Array | None = None) -> tuple[Array, Array]:
+def round_weights(matrix: Array, by_row: Array) -> tuple[Array, Array]:
     """int8 weights and each column's step, for a matrix whose rows are first scaled `by_row`."""
     integers, steps = np.empty(matrix.shape, np.int8), np.empty(matrix.shape[1], np.float32)
     for start in range(0, matrix.shape[1], _COLUMNS_AT_ONCE):
         part = slice(start, start + _COLUMNS_AT_ONCE)
-        block = matrix[:, part] if by_row is None else matrix[:, part] * by_row[:, None]
+        block = matrix[:, part] * by_row[:, None]
         steps[part] = weight_steps(block)
         integers[:, part] = np.rint(block / steps[part])
     return integers, steps

@@ -9,6 +9,7 @@ from foldry.graph.operators import bodies, captures
 from foldry.precision.activations import observe
 from foldry.precision.bench import Bench
 from foldry.precision.convolutions import Convolution, is_convolution
+from foldry.precision.equalizing import equalize
 from foldry.precision.layer import HALF, Layer, Successors, fits_half
 from foldry.precision.products import Products, product_at
 from foldry.rewriting.builder import Builder
@@ -37,7 +38,7 @@ class Lowering:
         options: Options,
         untied: frozenset[str],
     ) -> None:
-        self.model, self._options, self._untied = model, options, untied
+        self.model, self._options, self._untied = model.clone(), options, untied
         self.layers: dict[str, Layer] = {}
         self.noises: dict[str, dict[str, float]] = {}
         """By layer: its variants, and how much error each adds, relative to the others."""
@@ -46,6 +47,8 @@ class Lowering:
         self._find_layers()
         watched = {n: axis for each in self.layers.values() for n, axis in each.watched().items()}
         seen = observe(model, watched, samples, bench) if watched else {}
+        if options.device == "cpu" and equalize(self.model.graph, seen):
+            seen = observe(self.model, watched, samples, bench)
         for at, layer in self.layers.items():
             if not all(name in seen and seen[name].is_usable for name in layer.watched()):
                 self.left[at] = layer.operator, "the samples give it no finite input"
@@ -68,6 +71,8 @@ class Lowering:
         self, model: ir.Model, places: Collection[str], lower: Lower, choose: Choose | None = None
     ) -> tuple[ir.Model, Log]:
         """Edits `model`, once at each of these layers."""
+        for value in ir.convenience.create_value_mapping(model.graph).values():
+            value.meta.pop("facts", None)  # Their symbols are those of an earlier run.
         pending = {
             n: self.layers[at] for n in model.graph if (at := n.outputs[0].name) in places and at
         }

@@ -27,7 +27,7 @@ from foldry.sites import Log
 from foldry_schemas.options import Options
 from foldry_schemas.precision import Point
 
-_MOST_SAMPLES = 16
+_MOST_SAMPLES = 8
 """For calibrating, and again for judging during the search. The result is judged on all."""
 _CLOSE_ENOUGH = 0.02
 """Of the time that lowering everything saves."""
@@ -59,7 +59,8 @@ class Search:
         self.calibration = self._samples[::2][:_MOST_SAMPLES]
         self.unseen = len(self._samples) - len(self.calibration)
         self.rows_of_logits = 0
-        self._judging = self._samples[1::2][:_MOST_SAMPLES] or self.calibration
+        self._held_out = self._samples[1::2][:_MOST_SAMPLES]
+        self._judging = [*self._held_out, *self.calibration]
         self._expected = list(results(self._bench.open(original, on_cpu=True), self._judging))
         self._baseline = self._bench.open(original, timed=True)
         self.candidates: list[Candidate] = []
@@ -87,9 +88,10 @@ class Search:
 
     def attempt(self, lowering: Lowering, variants: Mapping[str, str]) -> Candidate:
         model, _ = lowering.build(variants)
+        got = results(self._bench.open(model), self._judging)
+        deviations = [*map(self._budget.deviation, self._expected, got)]
+        evidence = self._budget.evidence(deviations, len(self._held_out))
         session = self._bench.open(model, timed=True)
-        got = results(session, self._judging)
-        evidence = self._budget.evidence([*map(self._budget.deviation, self._expected, got)])
         point = Point(layers=len(variants), speedup=self._speedup(session), **_facts(evidence))
         self.candidates.append(Candidate(lowering, dict(variants), point))
         return self.candidates[-1]
@@ -104,7 +106,7 @@ class Search:
             [self._budget.deviation(expected, each) for each in got]
             for expected, *got in zip(*(results(s, self._samples) for s in streams), strict=True)
         ]
-        evidences = [self._budget.evidence(each) for each in zip(*deviations, strict=True)]
+        evidences = [self._budget.evidence(each, 0) for each in zip(*deviations, strict=True)]
         self.rows_of_logits = sum(len(each.tolerances) for each, _ in deviations)
         worst = max(evidences, key=lambda each: (not each.is_met, each.error))
         point.error = worst.error if math.isfinite(worst.error) else None
