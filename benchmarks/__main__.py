@@ -10,12 +10,13 @@ from benchmarks.cost import print_cost
 from benchmarks.environment import HERE, Environment
 from benchmarks.exporting.samples import SAMPLES
 from benchmarks.peers import PEERS
+from benchmarks.precision import print_precision
 from benchmarks.scaling import print_scaling
 from benchmarks.speed import print_speed
 from foldry.runtime import available_cores
 from foldry.timing.host import describe_host
 
-TABLES = ("speed", "cost", "scaling", "compiler")
+TABLES = ("speed", "cost", "scaling", "compiler", "precision")
 
 
 def positive(text: str) -> int:
@@ -38,6 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--peer", action="append", choices=list(PEERS), help="Only this peer; repeatable.")
     add("--threads", type=positive, default=1, help="Threads to optimize for and race with (1).")
     add("--seconds", type=float, default=3, help="The least time that each race takes (3).")
+    add("--budget", type=float, action="append", default=[], help="A --max-error; repeatable.")
     add("--repeats", type=positive, default=1, help="Runs of each optimizer for its cost (1).")
     add(
         "--nodes",
@@ -77,6 +79,7 @@ def main() -> None:
     facts = [host.processor, f"{available_cores()} cores", host.system, host.runtime]
     if "speed" in tables or "cost" in tables:
         facts += [f"{peer} {corpus.environment.versions[peer]}" for peer in peers]
+    if {"speed", "cost", "precision"} & {*tables}:
         for name in args.models:
             corpus.export(name)
     print(f"Host: {', '.join(facts)}. Threads in each race: {args.threads}.")
@@ -88,6 +91,8 @@ def main() -> None:
         print_scaling(corpus, args.nodes, args.gigabytes)
     if "compiler" in tables:
         print_compiler(corpus, args.threads)
+    if "precision" in tables:
+        print_precision(corpus, args.models, args.budget, args.threads, args.seconds)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,14 @@ class Corpus:
         if not metered(f"{name}: export", [*exporter, self.model(name), self.sample(name)]):
             raise SystemExit(f"Could not export {name}.")
 
+    def natural(self, name: str, count: int) -> list[Path]:
+        """Samples like real inputs."""
+        folder = self.folder / "natural" / name
+        writer: Command = [self.environment.python, "-m", "benchmarks.exporting.natural", name]
+        if not (folder.exists() or metered(f"{name}: samples", [*writer, folder, str(count)])):
+            raise SystemExit(f"Could not make samples for {name}.")
+        return sorted(folder.glob("*.npz"))
+
     def optimized_by(self, peer: str, name: str) -> Path | None:
         """The peer's result, kept until the model or the peer changes. None if the peer fails."""
         model = self.model(name)

@@ -18,30 +18,23 @@ from transformers import (
 from benchmarks.exporting.exporters import with_dynamo, with_torchscript
 from benchmarks.exporting.modules import HandWrittenGru, MainResult, MeanPooled
 from benchmarks.exporting.samples import SAMPLES, Sample
+from benchmarks.exporting.sources import REPOSITORIES, VOICE_FILE
 
-RERANKER = (AutoModelForSequenceClassification, "cross-encoder/ms-marco-MiniLM-L6-v2")
-CHECKPOINTS: dict[str, tuple[Any, str]] = {
-    "pooled_embedder": (AutoModel, "sentence-transformers/all-MiniLM-L6-v2"),
-    "reranker": RERANKER,
-    "reranker_dynamo": RERANKER,
-    "sentiment": (
-        AutoModelForSequenceClassification,
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-    ),
-    "gpt2": (AutoModelForCausalLM, "distilbert/distilgpt2"),
-    "resnet": (AutoModelForImageClassification, "microsoft/resnet-50"),
-    "vit": (AutoModelForImageClassification, "google/vit-base-patch16-224"),
-    "whisper": (AutoModel, "openai/whisper-tiny"),
+LOADERS: dict[str, Any] = {
+    "pooled_embedder": AutoModel,
+    "reranker": AutoModelForSequenceClassification,
+    "reranker_dynamo": AutoModelForSequenceClassification,
+    "sentiment": AutoModelForSequenceClassification,
+    "gpt2": AutoModelForCausalLM,
+    "resnet": AutoModelForImageClassification,
+    "vit": AutoModelForImageClassification,
+    "whisper": AutoModel,
 }
-PUBLISHED_AS_ONNX = {
-    "embedder": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-    "voice": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-}
+PUBLISHED_AS_ONNX = {"embedder": "onnx/model.onnx", "voice": VOICE_FILE}
 
 
 def checkpoint(name: str) -> Any:
-    loader, repository = CHECKPOINTS[name]
-    model = loader.from_pretrained(repository)
+    model = LOADERS[name].from_pretrained(REPOSITORIES[name])
     model.config.use_cache = False
     return model
 
@@ -64,7 +57,7 @@ def module_for(name: str, sample: Sample) -> torch.nn.Module:
 def export(name: str, model_path: Path, sample_path: Path) -> None:
     sample = SAMPLES[name]
     if name in PUBLISHED_AS_ONNX:
-        shutil.copyfile(hf_hub_download(*PUBLISHED_AS_ONNX[name]), model_path)
+        shutil.copyfile(hf_hub_download(REPOSITORIES[name], PUBLISHED_AS_ONNX[name]), model_path)
     else:
         exporter = with_dynamo if name == "reranker_dynamo" else with_torchscript
         exporter(module_for(name, sample), sample, model_path)

@@ -111,7 +111,7 @@ class GraphJob(Job):
     ) -> tuple[ir.Model, Report]:
         from foldry.precision.budgeting import Budgeting, Exact
 
-        if not (self._checker and self._checker.runs_whole):
+        if self._checker is None or self._checker.has_stand_ins:
             raise FoldryError(
                 "cannot-comply", "--max-error needs a model that ONNX Runtime can run as a whole."
             )

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 import foldry
 from foldry_app.dashboard.pages import report_page
+from foldry_schemas.precision import LayerPrecision, Point, Precision
 from foldry_schemas.report import Choice, Refusal
 
 
@@ -38,3 +39,18 @@ def test_what_was_rolled_back_or_fell_back_to_the_cpu_is_named(page, tmp_path, r
 
     expect(page.get_by_role("status")).to_contain_text("7 ran on the GPU. On the CPU: If (2).")
     expect(page.get_by_role("group", name="Rolled back")).to_contain_text("y differs")
+
+
+def test_a_search_for_lower_precision_is_plotted_with_the_layers_left(page, tmp_path, report):
+    points = [
+        Point(layers=n, speedup=1 + n, error=n / 20, expected_error=n / 10, within_budget=n < 2)
+        for n in range(3)
+    ]
+    points[1].chosen = True
+    layers = [LayerPrecision(at="head", operator="Gemm", reason="too much error")]
+    precision = Precision(calibration_samples=4, judging_samples=4, points=points, layers=layers)
+    options = report.options.model_copy(update={"max_error": 0.1})
+    show(page, tmp_path, report, precision=precision, options=options)
+
+    expect(page.get_by_role("img", name="2.00× at an error of 0.05")).to_contain_text("chosen")
+    expect(page.get_by_role("row", name="head")).to_contain_text("too much error")

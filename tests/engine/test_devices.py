@@ -17,6 +17,7 @@ from foldry.timing import measure
 from foldry.timing.host import describe_host
 from foldry_cli.summary import summarize
 from foldry_schemas.options import Options
+from tests.engine.precision.nets import perceptron, samples
 from tests.engine.support import parse, weight
 from tests.vulkan import software_vulkan
 
@@ -152,3 +153,19 @@ print(*(each.path for each in psutil.Process().memory_maps()))
     assert "onnxruntime" in loaded
     assert "libvulkan" not in loaded
     assert "providers_webgpu" not in loaded
+
+
+def within_budget():
+    from foldry.precision import search
+
+    # A software adapter gains nothing from float16, so pretend that it does.
+    search.savings = lambda lowering, *_: {at: dict(n) for at, n in lowering.noises.items()}
+    feeds = samples(8, 512, count=4)
+    return foldry.optimize(perceptron(), inputs=feeds, device="webgpu", max_error=0.1).report
+
+
+def test_on_a_gpu_lower_precision_is_float16_where_the_values_fit():
+    precision = on_gpu(within_budget).precision
+    assert "too large for float16" in precision.layers[1].reason
+    assert all(1e-5 < point.error < 0.01 for point in precision.points[1:])
+    assert precision.points[1].layers == 1

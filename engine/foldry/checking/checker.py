@@ -91,6 +91,11 @@ class Checker:
         return [case.feeds for case in self._cases]
 
     @property
+    def has_stand_ins(self) -> bool:
+        """Whether ONNX Runtime lacks some of the reference's operators."""
+        return bool(self._bench.harness.obstacles)
+
+    @property
     def runs_whole(self) -> bool:
         """Whether the reference's results are its real ones, with no stand-in on the way."""
         return not self._bench.harness.is_stateful

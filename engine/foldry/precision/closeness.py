@@ -79,7 +79,7 @@ class Budget:
             return bool(error <= self._error and agrees and is_aligned)
 
         # The fewer rows of logits, the more room each must have.
-        room, gap = 1 + min(1, 4 / math.sqrt(len(rows) or 1)), max(gaps, default=0)
+        room, gap = 1 + min(0.5, 4 / math.sqrt(len(rows) or 1)), max(gaps, default=0)
         return Evidence(
             error=max(errors),
             expected_error=expected,

@@ -21,7 +21,7 @@ from foldry.rewriting.match import made_by
 from foldry.weights import Array
 
 _STATIC, _DYNAMIC = "int8, static", "int8"
-_HEADROOM = 1.15
+_HEADROOM = 1.5
 """Clipping harms far more than rounding, and other inputs will reach further than the samples."""
 
 

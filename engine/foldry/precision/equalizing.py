@@ -41,7 +41,7 @@ def equalize(graph: ir.Graph, seen: Seen) -> bool:
             continue
         rows = [_by_input_channel(n) for n in stream.readers if param(n, "group") == 1]
         matrix = np.hstack(rows) if rows else np.ones((*channels, 1), np.float32)
-        scale = smoothing.best(together(known), matrix, may_shift=False).scale
+        scale = smoothing.best(together(known), matrix).scale
         for node in stream.makers:
             for position, value in enumerate(operands(node)[1:], 1):
                 _store(node, position, (stored(value).T / scale).T, spill)

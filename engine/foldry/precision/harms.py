@@ -20,7 +20,7 @@ from foldry.runtime import Feeds, Session
 
 _SWITCH = "foldry: the layer to lower"
 _NONE = -1
-_SECONDS = 25
+_SECONDS = 15
 
 
 def harms(

@@ -17,6 +17,7 @@ from foldry.rewriting.driver import Choose, Restrictions, rewrite
 from foldry.rewriting.rule import NoMatch, Phase, Rule
 from foldry.runtime import Feeds
 from foldry.sites import Log
+from foldry.weights import Spill
 from foldry_schemas.options import Options
 
 Lower = Callable[[Layer, ir.Node, Builder], Successors]
@@ -94,14 +95,16 @@ class Lowering:
 
     def _find_layers(self) -> None:
         graph = self.model.graph
-        fragile, taken = _before_jumps(graph), set[str]()
+        fragile, taken, spill = _before_jumps(graph), set[str](), Spill()
         nodes = [node for node in graph if is_convolution(node) or product_at(node)]
         allowed = {str(node.outputs[0].name) for node in nodes if node not in fragile}
         for node in nodes:
             if (at := str(node.outputs[0].name)) not in allowed:
                 self.left[at] = node.op_type, f"the least error could tip a later {fragile[node]}"
             elif at not in taken:
-                layer = Convolution(node) if is_convolution(node) else Products(node, allowed)
+                layer = (
+                    Convolution(node) if is_convolution(node) else Products(node, allowed, spill)
+                )
                 self.layers[at] = layer
                 taken.update(layer.members)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -25,22 +25,23 @@ from foldry.rewriting.match import made_by
 from foldry.weights import Array, Spill
 
 _COLUMNS_TO_JUDGE = 256
-_HEADROOM = 1.25
+_OUTLIERS = 16
+_HEADROOM = 1.5
 """For a static range, over the largest value that calibration saw."""
 
 
 class Recipe(NamedTuple):
-    smoothed: bool = False
+    smoothing: Literal["none", "all", "outliers apart"]
     by_row: bool = False
     static: bool = False
 
 
 RECIPES = {
-    "int8": Recipe(),
-    "int8, smoothed": Recipe(smoothed=True),
-    "int8, by row": Recipe(by_row=True),
-    "int8, smoothed, by row": Recipe(smoothed=True, by_row=True),
-    "int8, static": Recipe(static=True),
+    "int8": Recipe("none"),
+    "int8, static": Recipe("none", static=True),
+    "int8, smoothed": Recipe("all"),
+    "int8, smoothed, by row": Recipe("all", by_row=True),
+    "int8, outliers in float": Recipe("outliers apart"),
 }
 
 
@@ -86,7 +87,7 @@ def products_of(x: ir.Value, names: Collection[str]) -> list[Product]:
 class Products(Layer):
     rule = "precision.product"
 
-    def __init__(self, node: ir.Node, allowed: Collection[str]) -> None:
+    def __init__(self, node: ir.Node, allowed: Collection[str], spill: Spill) -> None:
         super().__init__(node)
         x = operand(node, 0)
         self._products = products_of(x, allowed)
@@ -103,8 +104,8 @@ class Products(Layer):
                 is_float_weight(v) and stored(v).shape == (width,) for v in norm.inputs[1:] if v
             )
         )
-        self._rounded: dict[tuple[int, bool], tuple[ir.TensorProtocol, Array, Array]] = {}
-        self._spill = Spill()
+        self._rounded: dict[tuple[int, str], _Weights] = {}
+        self._spill = spill
 
     def watched(self) -> dict[str, int]:
         return {self.input: -1}
@@ -113,14 +114,18 @@ class Products(Layer):
         self._seen = seen[self.input]
         matrices = (product.matrix() for product in self._products)
         some = np.hstack([m[:, :: 1 + m.shape[1] // _COLUMNS_TO_JUDGE] for m in matrices])
-        self._plain = smoothing.none(self._seen)
-        self._smooth = smoothing.best(self._seen, some, may_shift=self._has_own_norm)
+        self._ways = {
+            "none": smoothing.none(self._seen),
+            "all": smoothing.best(self._seen, some, may_shift=self._has_own_norm),
+            "outliers apart": smoothing.best(
+                self._seen, some, apart=min(_OUTLIERS, len(some) // 8)
+            ),
+        }
         return {
-            variant: smoothing.noise(self._seen, some, self._way(recipe), recipe.by_row)
+            variant: smoothing.noise(self._seen, some, self._ways[recipe.smoothing], recipe.by_row)
             * (_HEADROOM**2 if recipe.static else 1)
             for variant, recipe in RECIPES.items()
-            # Smoothing is free then, and never worse.
-            if recipe.smoothed or recipe.static or not self._has_own_norm
+            if not (self._has_own_norm and variant == "int8")
         }
 
     def lower(self, node: ir.Node, g: Builder, variant: str) -> Successors:
@@ -128,59 +133,59 @@ class Products(Layer):
         products = products_of(x, self.members)
         if variant == HALF:
             return {each.node.outputs[0]: in_half(each.node, g) for each in products}
-        recipe, peaks = RECIPES[variant], None
-        if recipe.smoothed:
-            x = self._smoothed(x, g)
-        if recipe.by_row:
-            peaks = _peaks(x, g)
+        recipe = RECIPES[variant]
+        apart = self._ways[recipe.smoothing].apart
+        outliers = g.op("Gather", x, apart, axis=-1) if len(apart) else None
+        x = self._smoothed(x, recipe.smoothing, g)
+        if peaks := _peaks(x, g) if recipe.by_row else None:
             x = g.op("Mul", x, g.op("Reciprocal", peaks))
-        successors = {}
+        multiply, successors = self._static(x, g) if recipe.static else _dynamic(x, g), {}
         for number, product in enumerate(products):
-            if number == 0:
-                multiply = self._static(x, g) if recipe.static else _dynamic(x, g)
-            integers, steps, bias = self._weights(number, recipe)
-            y = multiply(g.stored(integers), steps)
-            successors[product.result] = g.op(
-                "Add", y if peaks is None else g.op("Mul", y, peaks), bias
-            )
+            weights = self._weights(number, recipe.smoothing)
+            y = multiply(g.stored(weights.integers), weights.steps)
+            y = g.op("Add", g.op("Mul", y, peaks) if peaks else y, weights.bias)
+            if outliers:
+                y = g.op("Add", y, g.op("MatMul", outliers, weights.of_outliers))
+            successors[product.result] = y
         return successors
 
-    def _way(self, recipe: Recipe) -> smoothing.Smoothing:
-        return self._smooth if recipe.smoothed else self._plain
-
-    def _smoothed(self, x: ir.Value, g: Builder) -> ir.Value:
-        scale, shift = self._smooth
-        if not self._has_own_norm:
-            return g.op("Mul", x, 1 / scale)
-        norm = x.producer()
-        assert norm is not None
+    def _smoothed(self, x: ir.Value, how: str, g: Builder) -> ir.Value:
+        way, norm = self._ways[how], x.producer()
+        if how == "none":
+            return x
+        if not (how == "all" and self._has_own_norm and norm):
+            return g.op("Mul", x, way.factor)
         beta = 0 if (given := optional_operand(norm, 2)) is None else stored(given)
-        gamma, beta = stored(operand(norm, 1)) / scale, (beta - shift) / scale
+        gamma, beta = stored(operand(norm, 1)) * way.factor, (beta - way.shift) * way.factor
         return g.like(norm, norm.inputs[0], g.constant(gamma), g.constant(beta))
 
     def _static(self, x: ir.Value, g: Builder) -> "Multiply":
-        grid = grid_for(
-            *(_HEADROOM * float(v) for v in (self._seen.low.min(), self._seen.high.max()))
-        )
+        low, high = float(self._seen.low.min()), float(self._seen.high.max())
+        grid = grid_for(_HEADROOM * low, _HEADROOM * high)
         rounded = g.op("DequantizeLinear", g.op("QuantizeLinear", x, *grid), *grid)
         return lambda integers, steps: g.op(
             "MatMul", rounded, g.op("DequantizeLinear", integers, steps, axis=1)
         )
 
-    def _weights(self, number: int, recipe: Recipe) -> tuple[ir.TensorProtocol, Array, Array]:
+    def _weights(self, number: int, how: str) -> "_Weights":
         """The bias makes up for the shift, and for what rounding does to the mean input."""
-        if (key := (number, recipe.smoothed)) not in self._rounded:
-            product, (scale, shift), mean = (
-                self._products[number],
-                self._way(recipe),
-                self._seen.mean,
-            )
+        if (number, how) not in self._rounded:
+            product, way, mean = self._products[number], self._ways[how], self._seen.mean
             matrix = product.matrix()
-            integers, steps = round_weights(matrix, scale)
-            rounded_mean = np.einsum("k,kn->n", (mean - shift) / scale, integers) * steps
-            bias = product.offsets() + mean @ matrix - rounded_mean
-            self._rounded[key] = self._spill.keep(integers), steps, bias.astype(np.float32)
-        return self._rounded[key]
+            integers, steps = round_weights(matrix, way.scale)
+            exact = (mean * (way.scale > 0)) @ matrix
+            rounded = np.einsum("k,kn->n", (mean - way.shift) * way.factor, integers) * steps
+            bias = (product.offsets() + exact - rounded).astype(np.float32)
+            kept = self._spill.keep(integers)
+            self._rounded[number, how] = _Weights(kept, steps, bias, matrix[way.apart])
+        return self._rounded[number, how]
+
+
+class _Weights(NamedTuple):
+    integers: ir.TensorProtocol
+    steps: Array
+    bias: Array
+    of_outliers: Array
 
 
 Multiply = Callable[[ir.Value, Array], ir.Value]

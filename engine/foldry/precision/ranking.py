@@ -1,7 +1,7 @@
 """Orders the ways of lowering a model from the most careful to the fastest."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 
@@ -18,6 +18,28 @@ class Step(NamedTuple):
     at: str
     variant: str
     saved_ms: float
+
+
+def costs_of(
+    saved: Mapping[str, Mapping[str, float]],
+    noises: Mapping[str, Mapping[str, float]],
+    probe: Callable[[dict[str, str]], Mapping[str, float]],
+) -> dict[str, dict[str, Cost]]:
+    """Probes each layer's most careful and its fastest variant, and scales those to the others."""
+    careful = {at: min(ms, key=noises[at].__getitem__) for at, ms in saved.items()}
+    fastest = {at: max(ms, key=ms.__getitem__) for at, ms in saved.items()}
+    others = {at: variant for at, variant in fastest.items() if variant != careful[at]}
+    probed: dict[str, dict[str, float]] = {at: {} for at in saved}
+    for variants in filter(None, (careful, others)):
+        for at, harm in probe(variants).items():
+            probed[at][variants[at]] = harm
+
+    def harm_of(at: str, variant: str) -> float:
+        ratios = {v: (noises[at][variant] + 1e-30) / (noises[at][v] + 1e-30) for v in probed[at]}
+        nearest = min(ratios, key=lambda each: abs(math.log(ratios[each])))
+        return probed[at][nearest] * ratios[nearest]
+
+    return {at: {v: Cost(ms, harm_of(at, v)) for v, ms in saved[at].items()} for at in saved}
 
 
 def steps(costs: Mapping[str, Mapping[str, Cost]]) -> list[Step]:

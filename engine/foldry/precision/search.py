@@ -20,7 +20,7 @@ from foldry.precision.bench import Bench, results
 from foldry.precision.closeness import Budget, Evidence
 from foldry.precision.harms import harms
 from foldry.precision.lowering import Lowering
-from foldry.precision.ranking import Cost, Step, steps
+from foldry.precision.ranking import Step, costs_of, steps
 from foldry.precision.savings import savings
 from foldry.runtime import Feeds, Session
 from foldry.sites import Log
@@ -119,20 +119,14 @@ class Search:
         saved = savings(lowering, self._samples[0], self._options, self._scratch)
         if not saved:
             return []
-        noises = lowering.noises
-        probed = {at: min(variants, key=noises[at].__getitem__) for at, variants in saved.items()}
-        harm = harms(lowering, probed, self.calibration, self._bench, self._budget, self._say)
-        return steps(
-            {
-                at: {
-                    variant: Cost(
-                        ms, harm[at] * noises[at][variant] / (noises[at][probed[at]] or 1)
-                    )
-                    for variant, ms in variants.items()
-                }
-                for at, variants in saved.items()
-            }
+        costs = costs_of(
+            saved,
+            lowering.noises,
+            lambda probed: harms(
+                lowering, probed, self.calibration, self._bench, self._budget, self._say
+            ),
         )
+        return steps(costs)
 
     def _speedup(self, session: Session) -> float:
         """Enough for a plot. The result itself is timed with care later."""

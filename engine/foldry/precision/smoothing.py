@@ -1,6 +1,6 @@
-"""Moves the outliers of a product's input into its weights, which round more kindly."""
+"""Moves the outliers of a product's input into its weights, or out of its way."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,35 +8,49 @@ from foldry.precision.activations import Activations
 from foldry.precision.grids import weight_steps
 from foldry.weights import Array
 
+_WEIGHT_OF_WEIGHTS = 2
+"""Their errors repeat in every row, so attention and pooling do not average them out."""
 _STRENGTHS = (0, 0.25, 0.4, 0.55, 0.7, 0.85, 1)
 
 
-class Smoothing(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """x @ W becomes ((x - shift) / scale) @ (scale * W). A channel of scale 0 is set apart."""
+
     scale: Array
     shift: Array
+
+    @property
+    def factor(self) -> Array:
+        factor: Array = np.divide(1, self.scale, np.zeros_like(self.scale), where=self.scale > 0)
+        return factor
+
+    @property
+    def apart(self) -> Array:
+        return np.flatnonzero(self.scale == 0)
 
 
 def none(seen: Activations) -> Smoothing:
     return Smoothing(np.ones_like(seen.mean), np.zeros_like(seen.mean))
 
 
-def best(seen: Activations, matrix: Array, *, may_shift: bool) -> Smoothing:
+def best(seen: Activations, matrix: Array, *, may_shift: bool = False, apart: int = 0) -> Smoothing:
     shift = (seen.low + seen.high) / 2 * may_shift
     reach = np.maximum(seen.high - shift, shift - seen.low)
-    # A channel that happened to be quiet in calibration must not be amplified.
-    reach = np.maximum(reach / max(np.median(reach), 1e-3 * reach.max(), 1e-20), 1)
     size = np.linalg.norm(matrix, axis=1)
+    stays = np.ones_like(reach)
+    stays[np.argsort(-reach * size, kind="stable")[:apart]] = 0
+    # A channel that happened to be quiet in calibration must not be amplified.
+    reach = np.maximum(reach / max(np.median(reach), 1e-3 * (reach * stays).max(), 1e-20), 1)
     size = np.clip(size / max(np.median(size), 1e-20), 1 / 64, 64)
-    ways = [none(seen)] + [
-        Smoothing((reach**strength / size ** (1 - strength)).astype(np.float32), shift)
-        for strength in _STRENGTHS
-    ]
+    scales = [stays, *(stays * reach**s / size ** (1 - s) for s in _STRENGTHS)]
+    ways = [Smoothing(scale.astype(np.float32), shift) for scale in scales]
     return min(ways, key=lambda way: noise(seen, matrix, way, by_row=False))
 
 
 def noise(seen: Activations, matrix: Array, way: Smoothing, by_row: bool) -> float:
     """The variance that rounding the input and the weights adds to an element of the result."""
-    low, high, rows = ((each - way.shift) / way.scale for each in (seen.low, seen.high, seen.rows))
+    low, high, rows = ((each - way.shift) * way.factor for each in (seen.low, seen.high, seen.rows))
     matrix = matrix * way.scale[:, None]
     span = float(max(high.max(), 0) - min(low.min(), 0))
     if by_row:
@@ -44,4 +58,4 @@ def noise(seen: Activations, matrix: Array, way: Smoothing, by_row: bool) -> flo
         span = float(np.ptp(rows / peaks) * np.sqrt(np.square(peaks).mean()))
     of_input = (span / 255) ** 2 * np.square(matrix).sum(axis=0).mean()
     of_weights = np.square(weight_steps(matrix)).mean() * rows.var(axis=0).sum()
-    return float(of_input + of_weights) / 12
+    return float(of_input + _WEIGHT_OF_WEIGHTS * of_weights) / 12

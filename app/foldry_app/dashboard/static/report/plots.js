@@ -9,7 +9,7 @@ const colour = ({ series }) => `var(--${series})`;
 const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
 /** `options` gives a plot's options for a width; `label` says the same in words. */
-function Plot({ label, options }) {
+export function Plot({ label, options }) {
   const holder = useRef(null);
   useEffect(() => {
     let drawn = 0;

@@ -41,7 +41,7 @@ export function Verdict({ report, children }) {
   const { timing, check } = report;
   const [title, detail] = headline(report);
   const [amount, weight] = size(report);
-  const tone = { verified: "good", "not-verified": "bad" }[check.verdict] ?? "warn";
+  const tone = { verified: "good", "within-budget": "good", "not-verified": "bad" }[check.verdict] ?? "warn";
   const altered = report.rewrites.filter((rewrite) => rewrite.changes_results).map(({ rule }) => rule);
   return html`
     <section class="card verdict">

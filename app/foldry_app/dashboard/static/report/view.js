@@ -6,6 +6,7 @@ import { Card, Notice } from "foldry/widgets.js";
 import { Choices } from "foldry/report/choices.js";
 import { Diff } from "foldry/report/diff.js";
 import { BeforeAndAfter, Latencies, Legend } from "foldry/report/plots.js";
+import { Precision } from "foldry/report/precision.js";
 import { Refusals, Rewrites } from "foldry/report/rewrites.js";
 import { Verdict } from "foldry/report/verdict.js";
 
@@ -46,6 +47,7 @@ export function Report({ report, texts, children }) {
   return html`
     <${Verdict} report=${report}>${children}<//>
     ${timing && html`<${Fallbacks} after=${timing.after} /><${Timing} timing=${timing} />`}
+    ${report.precision && html`<${Precision} precision=${report.precision} budget=${report.options.max_error} />`}
     <div class="halves">
       <${Operators} title="Time by operator" hint="In the runtime, with its profiler on."
         before=${timing?.before.operator_ms} after=${timing?.after.operator_ms} format=${duration} />
