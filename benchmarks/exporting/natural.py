@@ -59,7 +59,7 @@ def _image(name: str, random: np.random.Generator, photograph: str) -> Sample:
     left, top = (int(random.integers(size - side + 1)) for size in image.size)
     pixels = np.asarray(image.resize((224, 224), box=(left, top, left + side, top + side))) / 255
     mean, deviation = _IMAGENET if name == "resnet" else (0.5, 0.5)
-    return {"pixel_values": np.float32((pixels - mean) / deviation).transpose(2, 0, 1)[None]}
+    return {"pixel_values": ((pixels - mean) / deviation).astype("f4").transpose(2, 0, 1)[None]}
 
 
 def _phonemes(random: np.random.Generator) -> Sample:

@@ -158,14 +158,15 @@ print(*(each.path for each in psutil.Process().memory_maps()))
 def within_budget():
     from foldry.precision import search
 
-    # A software adapter gains nothing from float16, so pretend that it does.
-    search.savings = lambda lowering, *_: {at: dict(n) for at, n in lowering.noises.items()}
+    timed = search.savings
+    # A software adapter gains nothing from float16, so pretend that the last layer does.
+    search.savings = lambda *given: timed(*given) | {"h3": {"float16": 1.0}}
     feeds = samples(8, 512, count=4)
     return foldry.optimize(perceptron(), inputs=feeds, device="webgpu", max_error=0.1).report
 
 
 def test_on_a_gpu_lower_precision_is_float16_where_the_values_fit():
     precision = on_gpu(within_budget).precision
-    assert "too large for float16" in precision.layers[1].reason
+    assert all("too large for float16" in layer.reason for layer in precision.layers[:2])
     assert all(1e-5 < point.error < 0.01 for point in precision.points[1:])
     assert precision.points[1].layers == 1

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from foldry.graph.facts import is_literal, operand
 from foldry.precision.activations import Activations
 from foldry.rewriting.builder import Builder
-from foldry.rewriting.match import is_private, made_by
+from foldry.rewriting.match import is_private, made_by, require
 from foldry.weights import Array
 
 HALF = "float16"
@@ -53,7 +53,9 @@ def in_half(node: ir.Node, g: Builder) -> ir.Value:
 
 def as_half(value: ir.Value, g: Builder) -> ir.Value:
     if is_literal(value):
-        return g.constant(stored(value).astype(np.float16))
+        weights = stored(value)
+        require(np.abs(weights).max() < _SAFE_IN_HALF, "its weights are too large for float16")
+        return g.constant(weights.astype(np.float16))
     if (cast := made_by(value, "Cast")) and operand(cast, 0).dtype == ir.DataType.FLOAT16:
         return operand(cast, 0)
     return g.op("Cast", value, to=ir.DataType.FLOAT16)
