@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +49,7 @@ def started(*words, **settings):
             yield process
         finally:
             process.send_signal(signal.SIGINT)
-            process.communicate(timeout=PATIENCE)
+            process.wait(PATIENCE)
 
 
 def press_ctrl_c(process):
@@ -95,6 +96,8 @@ class Server:
     url: str
     data_dir: Path
     http: httpx.Client
+    log: Future
+    """What it logged once it served, when it has ended."""
 
     def submit(self, model, *parts, **options):
         """Queue a job, and return its address."""
@@ -120,10 +123,14 @@ class Server:
 
 @contextmanager
 def serve(data_dir, *flags, **settings):
-    with started("serve", "--port", 0, "--data-dir", data_dir, *flags, **settings) as process:
+    with (
+        ThreadPoolExecutor() as reader,
+        started("serve", "--port", 0, "--data-dir", data_dir, *flags, **settings) as process,
+    ):
         url = read_until(process, r"Serving on (\S+)")[1]
+        log = reader.submit(process.stderr.read)  # A full pipe would stop the server.
         with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
-            yield Server(process, url, data_dir, http)
+            yield Server(process, url, data_dir, http, log)
 
 
 def problem(response, status, code):

@@ -5,6 +5,7 @@ import psutil
 
 from foldry_cli import private_redis
 from tests.service import (
+    PATIENCE,
     all_gone,
     eventually,
     foldry,
@@ -33,7 +34,7 @@ def test_ctrl_c_stops_everything_and_a_restart_takes_the_jobs_up_again(tmp_path,
         assert press_ctrl_c(server.process) == 0
 
         eventually(lambda: all_gone(processes))
-        log = server.process.stderr.read()
+        log = server.log.result(PATIENCE)
         assert "Job queued" in log.partition("Job running")[2]
         assert "Traceback" not in log
 
