@@ -96,7 +96,7 @@ class Server:
     url: str
     data_dir: Path
     http: httpx.Client
-    log: Future
+    log: Future | None = None
     """What it logged once it served, when it has ended."""
 
     def submit(self, model, *parts, **options):
