@@ -3,7 +3,7 @@
 NumPy does it where the two agree bit for bit, which spares most jobs loading the runtime.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def evaluate(node: ir.Node, known: Mapping[ir.Value, Any], opsets: Mapping[str, 
                 return [np.asarray(_with_numpy(node, arrays))]
         except (NotKnown, IndexError, ValueError):
             pass
-    return _with_runtime(node, known, opsets)
+    return evaluate_together([node], known, opsets)
 
 
 def _is_numeric(element: np.dtype[Any]) -> bool:
@@ -110,17 +110,22 @@ def _moved(node: ir.Node, arrays: list[Array]) -> Array:
     raise NotKnown
 
 
-def _with_runtime(
-    node: ir.Node, known: Mapping[ir.Value, Any], opsets: Mapping[str, int]
+def evaluate_together(
+    nodes: Sequence[ir.Node], known: Mapping[ir.Value, Any], opsets: Mapping[str, int]
 ) -> list[Any]:
+    """The last node's results, from one run of them all in the runtime.
+
+    No integer division may be among them: `evaluate` sees whether one would end the process.
+    """
     from foldry import runtime
 
-    read = *operands(node), *captures(node)
+    node = nodes[-1]
+    read = [v for each in nodes for v in (*operands(each), *captures(each)) if v in known]
     names = [value.name for value in node.outputs if value.name]
     try:
         feeds = {str(value.name): _as_text(known[value]) for value in read}
         graph = onnx.helper.make_graph(
-            [ir.serde.serialize_node(node)],
+            [ir.serde.serialize_node(each) for each in nodes],
             "constant",
             [_declaration(name, data) for name, data in feeds.items()],
             [onnx.helper.make_empty_tensor_value_info(name) for name in names],

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import onnx_ir as ir
 
-from foldry.graph.facts import is_literal, operands
+from foldry.graph.facts import facts, is_literal, operands
 from foldry.graph.operators import bodies, is_random, signature_of
 from foldry.graph.usage import is_read
 from foldry.rewriting.builder import Builder
@@ -28,6 +28,8 @@ def plan(node: ir.Node, replacement: Replacement, g: Builder) -> dict[ir.Value, 
         if old.is_graph_output():
             if new in renamed or not _can_become_output(new, old.graph):
                 if node.op_type == "Identity" and node.inputs[0] is new:
+                    raise NoMatch
+                if g.workspace.target.objection("", "Identity", facts(old).dtype):
                     raise NoMatch
                 pairs[old] = g.add(ir.Node("", "Identity", [new])).outputs[0]
             renamed.add(new)

@@ -50,9 +50,7 @@ class Target:
 
 @cache
 def _is_implemented(domain: str, op_type: str, opset: int, dtype: ir.DataType) -> bool:
-    common = (
-        dtype.bitwidth >= 8 and dtype != ir.DataType.BFLOAT16 if dtype.name != "STRING" else True
-    )
+    common = dtype == ir.DataType.STRING or dtype.numpy().type.__module__ == "numpy"
     if dtype in _ALWAYS_IMPLEMENTED or (op_type in _FOR_ANY_TYPE and common):
         return True
     if dtype == ir.DataType.INT64 and op_type in _INDEX_ARITHMETIC:

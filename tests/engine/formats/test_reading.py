@@ -87,3 +87,8 @@ def test_a_file_that_is_overwritten_meanwhile_is_noticed(model, tmp_path):
 def test_reading_does_not_import_the_runtime():
     code = "import sys, foldry.formats; print({'onnxruntime', 'psutil'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_an_older_opset_is_read_if_its_operators_have_not_changed():
+    model = parse("g (bool[2] x) => (bool[2] y) { y = Not(x) }", opset=1)
+    assert formats.read(model).model.opset_imports == {"": 7}

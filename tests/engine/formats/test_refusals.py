@@ -130,7 +130,7 @@ def test_a_path_that_leaves_the_folder_from_a_functions_body(tmp_path):
         ("y = Neg(x)  y = Abs(x)", 17, "twice"),
         ("y = Neg(a)  a = Abs(y)", 17, "cycle"),
         ("a = Neg(x)", 17, "computes its output"),
-        ("y = Neg(x)", 6, "uses opset 6"),
+        ("y = Add(x, x)", 6, "uses opset 6"),
     ],
 )
 def test_unsound_graphs(body, opset, complaint):

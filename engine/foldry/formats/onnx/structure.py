@@ -9,8 +9,10 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from foldry.formats.errors import UnreadableError, malformed
 from foldry.formats.onnx.walk import Body, subgraphs
+from foldry.graph.operators import signature
 
 OLDEST_OPSET = 7
+_STANDARD = ("", "ai.onnx")
 
 Operator = tuple[str, str, str]
 """A domain, a name and an overload."""
@@ -34,7 +36,9 @@ def check_structure(model: ModelProto) -> bool:
     except graphlib.CycleError as error:
         raise malformed(f"function {error.args[1][0][1]!r} calls itself") from None
     flows = [main, *functions.values()]
-    _settle_opsets(model, {domain for flow in flows for domain, _, _ in flow.operators})
+    _settle_opsets(
+        model, {op for flow in flows for domain, op, _ in flow.operators if domain in _STANDARD}
+    )
     return all(flow.in_order for flow in flows)
 
 
@@ -51,10 +55,12 @@ def _settle_opsets(model: ModelProto, used: set[str]) -> None:
         if opset.domain == "ai.onnx":
             opset.domain = ""
     standard = [opset for opset in model.opset_import if not opset.domain]
-    if used.isdisjoint({"", "ai.onnx"}):
+    if not used:
         # Converters of classical models write any version, or none, if they do not use it.
         standard = standard or [model.opset_import.add(domain="")]
-        standard[-1].version = max(standard[-1].version, OLDEST_OPSET)
+    for opset in standard:
+        if opset.version < OLDEST_OPSET and all(_is_unchanged(op, opset.version) for op in used):
+            opset.version = OLDEST_OPSET
     if not standard:
         in_functions = [opset for opset in in_functions if not opset.domain]
         if not in_functions:
@@ -66,6 +72,12 @@ def _settle_opsets(model: ModelProto, used: set[str]) -> None:
             f"uses opset {version}, and Foldry reads {OLDEST_OPSET} to {newest}. "
             "Export it at one of those, or convert it with onnx.version_converter."
         )
+
+
+def _is_unchanged(op_type: str, opset: int) -> bool:
+    """Whether the operator means at this opset what it does at the oldest that is read."""
+    known = signature(op_type, OLDEST_OPSET)
+    return known is not None and known.schema.since_version <= opset
 
 
 class _Flow:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from foldry.graph.evaluation import evaluate
+from foldry.graph.evaluation import evaluate, evaluate_together
 from foldry.graph.facts import (
     NotKnown,
     constant,
@@ -21,6 +21,7 @@ from foldry.graph.facts import (
 from foldry.graph.operators import bodies, captures
 from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, expect, rule
+from foldry.rules.fold.unrounded import LONGEST_CHAIN, has_float16, is_inside_chain
 from foldry.weights import Array, byte_count
 
 _NODE_BYTES = 128
@@ -43,6 +44,7 @@ def _is_fixed(node: ir.Node) -> bool:
 @rule("fold.constant", when=_is_fixed, local=False)
 def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """Compute an operator whose operands are all constant."""
+    expect(not is_inside_chain(node))
     cone, leaves = _cone(node)
     budget = _NODE_BYTES * len(cone) + _freed_bytes(cone, leaves)
     wanted = [value for value in node.outputs if is_read(value)]
@@ -53,13 +55,22 @@ def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     known: dict[ir.Value, Any] = {value: constant(value) for value in leaves}
     for step in cone:
         _expect_bounded(step, max(budget, _MOST_PASSING_BYTES))
-        results = _from_facts(step) or evaluate(step, known, g.workspace.model.opset_imports)
-        known.update(zip(step.outputs, results, strict=True))
+    _compute(cone, known, g.workspace.model.opset_imports)
     expect(all(isinstance(known[value], np.ndarray) for value in wanted))
     expect(sum(_stored_bytes(known[value]) for value in wanted) <= budget)
     for value in leaves:
         value.meta["duplicates"] = value.meta.get("duplicates", 0) - _own_copies(value, cone)
     return [_stored(known[value], g) if value in wanted else None for value in node.outputs]
+
+
+def _compute(cone: list[ir.Node], known: dict[ir.Value, Any], opsets: dict[str, int]) -> None:
+    if sum(map(has_float16, cone)) > 1:
+        expect(all(has_float16(step) or step.op_type not in ("Div", "Mod") for step in cone))
+        known.update(zip(cone[-1].outputs, evaluate_together(cone, known, opsets), strict=True))
+        return
+    for step in cone:
+        results = _from_facts(step) or evaluate(step, known, opsets)
+        known.update(zip(step.outputs, results, strict=True))
 
 
 def _stored(array: Array, g: Builder) -> ir.Value:
@@ -88,9 +99,10 @@ def _cone(node: ir.Node) -> tuple[list[ir.Node], list[ir.Value]]:
     """
     cone: list[ir.Node] = []
     leaves: dict[ir.Value, None] = {}
+    most = LONGEST_CHAIN if has_float16(node) else _MOST_NODES
 
     def visit(step: ir.Node, depth: int) -> None:
-        expect(depth + len(cone) < _MOST_NODES)
+        expect(depth + len(cone) < most)
         for value in (*operands(step), *captures(step)):
             if is_literal(value):
                 leaves[value] = None

@@ -95,3 +95,21 @@ def test_each_call_of_a_function_gets_its_own_attributes():
     result = rewritten(parse(text))
     assert [node.attribute[0].f for node in result.model.graph.node] == [0.5, 0.25]
     assert not result.model.functions
+
+
+def test_a_chain_on_float16_is_not_rounded_on_the_way():
+    """Rounded, 1 + exp(-10) would be 1, and 300 * 300 infinite."""
+    model = parse(
+        """g (float16[2] x) => (float16[2] y, float16[2] z) {
+            a = Exp(w)  b = Add(a, one)  c = Log(b)  y = Div(x, c)
+            d = Pow(large, two)  e = Sqrt(d)  z = Div(x, e)
+        }""",
+        **{k: np.float16(v) for k, v in {"w": -10, "one": 1, "large": 300, "two": 2}.items()},
+    )
+    assert len(rewritten(model, passes=["fold"]).ops) == 2
+
+
+def test_an_output_whose_type_has_no_identity_keeps_its_operator():
+    model = parse("g () => (float8e8m0[2] y) { y = Cast<to = 24>(w) }", opset=25, w=[1.0, 4.0])
+    model.ir_version = 12
+    assert rewritten(model, feeds=[]).ops == ["Cast"]
