@@ -51,8 +51,7 @@ def add_option_flags(parser: argparse.ArgumentParser) -> None:
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that were on the command line, not yet validated."""
     given = {name: value for name, value in vars(arguments).items() if name in Options.model_fields}
-    if "shape" in given:
-        given["shape"] = dict(given["shape"])
+    given |= {name: dict(given[name]) for name in ("shape", "set_shape") if name in given}
     if "plan" in given:
         given["plan"] = read_plan(given["plan"])
     return given
@@ -79,11 +78,11 @@ def _tensor_names(text: str) -> list[str]:
     return [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", text)]
 
 
-def _shape(text: str) -> tuple[str, list[int]]:
-    match = re.fullmatch(r"(.+):\s*(\d+(?:\s*,\s*\d+)*|)", text)
+def _shape(text: str) -> tuple[str, list[int | str]]:
+    match = re.fullmatch(r"(.+):\s*(\w+(?:\s*,\s*\w+)*|)", text)
     if not match:
         raise argparse.ArgumentTypeError(f"write {text!r} as NAME:SIZES, as in image:1,3,224,224")
-    return match[1], [int(size) for size in _words(match[2])]
+    return match[1], [int(size) if size.isdecimal() else size for size in _words(match[2])]
 
 
 def _operators_in(path: str) -> list[str]:
@@ -97,6 +96,8 @@ def _operators_in(path: str) -> list[str]:
 
 _SPECIAL: dict[str, dict[str, Any]] = {
     "shape": {"action": "append", "type": _shape, "metavar": "NAME:1,3,224,224"},
+    "set_shape": {"action": "append", "type": _shape, "metavar": "NAME:batch,3,224,224"},
+    "drop_outputs": {"action": "extend", "type": _tensor_names, "metavar": "A,B"},
     "outputs": {"action": "extend", "type": _tensor_names, "metavar": "A,B"},
     "slice_output": {"action": "append", "metavar": "NAME[INDEX]"},
     "ignore_padding": {"metavar": "MASK"},

@@ -12,7 +12,7 @@ from foldry import formats, rules
 from foldry.graph_result import GraphResult, summarize
 from foldry.job import UNCHECKED, Job, Model, OnProgress, Samples
 from foldry.planning import plan_of, restrictions_of
-from foldry.preparing import prepare, require_allowed
+from foldry.preparing import prepare, require_allowed, set_shapes
 from foldry.result import Result
 from foldry.rewriting.driver import Choose, Restrictions, rewrite
 from foldry.rewriting.rule import Phase
@@ -69,12 +69,14 @@ class GraphJob(Job):
     def run_on(self, source: formats.Source, inputs: Samples) -> Result:
         options = self._options
         before = summarize(source.model, source.format)
+        # Samples have to fit the shapes that are set.
+        declared = set_shapes(source.model, options.set_shape) if options.set_shape else []
         samples = formats.read_samples(inputs, source.model)
         if options.max_error is not None:
             from foldry.precision.budgeting import require_usable
 
             require_usable(options, samples)
-        self._notes = [*source.notes, *self._prepare(source.model, samples)]
+        self._notes = [*source.notes, *declared, *self._prepare(source.model, samples)]
         feeds = None if options.no_benchmark else self._timing_feeds(samples)
         if feeds is not None and options.plan is None and options.search_seconds:
             self._choose(samples or [feeds], before.weight_bytes)
@@ -88,7 +90,8 @@ class GraphJob(Job):
         report = self._report_on(before, model, log, timing)
         if options.max_error is not None:
             model, report = self._within_budget(model, report, samples)
-        return GraphResult(model, report, source.external_data)
+        is_split = options.external_data or (source.external_data and not options.single_file)
+        return GraphResult(model, report, is_split)
 
     def _report_on(
         self, before: ModelSummary, model: ir.Model, log: Log, timing: Timing | None

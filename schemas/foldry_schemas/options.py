@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
@@ -14,6 +14,7 @@ Format = Literal["onnx", "onnxtxt", "tflite", "circle", "mlir", "tvmscript", "js
 Target = Literal["onnx", "onnxruntime"]
 Mode = Literal["inference", "training"]
 Device = Literal["cpu", "cuda", "webgpu"]
+DimensionName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 
 class Options(Document):
@@ -27,9 +28,13 @@ class Options(Document):
     fix_shapes: bool = Field(
         default=False, description="Make the sizes from `shape`, or from the samples, static."
     )
+    set_shape: dict[str, list[NonNegativeInt | DimensionName]] = Field(
+        default={}, description="Declare these sizes or dimension names, by input name."
+    )
     outputs: list[str] | None = Field(
         default=None, min_length=1, description="Return only these outputs or inner tensors."
     )
+    drop_outputs: list[str] = Field(default=[], description="Leave out these outputs.")
     slice_output: list[str] = Field(
         default=[], description="Return only a part of an output, as in `logits[:, -1:]`."
     )
@@ -45,6 +50,12 @@ class Options(Document):
     )
     opset: int | None = Field(default=None, ge=7, description="Convert to this opset first.")
     to: Format | None = Field(default=None, title="Format", description="The format of the result.")
+    external_data: bool = Field(
+        default=False, description="Write an ONNX result's weights to a file of their own."
+    )
+    single_file: bool = Field(
+        default=False, description="Write an ONNX result as one file, if that is under 2 GB."
+    )
     mode: Mode | None = Field(
         default=None, description="How to treat normalization and dropout, whatever the model says."
     )
@@ -114,6 +125,12 @@ class Options(Document):
             if isinstance(options.get(switch), bool) and f"no_{switch}" not in options:
                 options[f"no_{switch}"] = not options.pop(switch)
         return options
+
+    @model_validator(mode="after")
+    def _has_one_layout(self) -> Self:
+        if self.external_data and self.single_file:
+            raise ValueError("give external_data or single_file, not both")
+        return self
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | str | bytes) -> Self:

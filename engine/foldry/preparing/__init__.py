@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import onnx_ir as ir
 
 from foldry.preparing.allowed import require_allowed
+from foldry.preparing.declaring import set_shapes
 from foldry.preparing.endings import ENDINGS_OPSET
 from foldry.preparing.masking import ignore_padding
 from foldry.preparing.mode import DROPOUT_SWITCH_OPSET, lacks_training_switch, set_mode
 from foldry.preparing.opset import convert
-from foldry.preparing.outputs import keep_outputs
+from foldry.preparing.outputs import drop_outputs, keep_outputs
 from foldry.preparing.sizes import check_shapes, fix_shapes
 from foldry.preparing.slicing import slice_outputs
 from foldry.preparing.tidying import make_names_unique, unlist_weights
@@ -20,7 +21,7 @@ from foldry_schemas.options import Options
 if TYPE_CHECKING:
     from foldry.runtime import Feeds
 
-__all__ = ["Prepared", "prepare", "require_allowed"]
+__all__ = ["Prepared", "prepare", "require_allowed", "set_shapes"]
 
 
 @dataclass
@@ -36,9 +37,11 @@ def prepare(model: ir.Model, samples: Sequence["Feeds"], options: Options) -> Pr
     """Apply the outputs, shapes, mode and opset that were asked for. `model` may be edited."""
     notes = unlist_weights(model, options.freeze_weights)
     make_names_unique(model)
-    check_shapes(model.graph, options.shape)
     if options.outputs is not None:
         notes += keep_outputs(model, options.outputs)
+    if options.drop_outputs:
+        notes += drop_outputs(model, options.drop_outputs)
+    check_shapes(model.graph, options.shape)
     opset = options.opset or model.opset_imports[""]
     if opset != model.opset_imports[""]:
         notes.append(f"Converted from opset {model.opset_imports['']} to {opset}.")

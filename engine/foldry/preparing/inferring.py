@@ -23,6 +23,21 @@ def inferred_graph(model: ir.Model) -> ir.Graph:
     return rewrite(model.clone(), rules.select(Options(passes=[])), Options())[0].graph
 
 
+def declared_shapes(twin: ir.Graph) -> list[ir.Shape | None]:
+    """The shapes of an inferred graph's outputs, in sizes and in the names that its inputs use."""
+    names = {
+        dim: declared
+        for value in twin.inputs
+        for dim, declared in zip(facts(value).shape or (), value.shape or (), strict=False)
+    }
+    return [
+        None
+        if dims is None
+        else ir.Shape([d if isinstance(d, int) else names.get(d) for d in dims])
+        for dims in (facts(value).shape for value in twin.outputs)
+    ]
+
+
 def output_shapes(model: ir.Model) -> dict[ir.Value, ir.Shape | None]:
     """Each output's shape: the sizes that inference proves, and otherwise the declared names."""
     shapes: dict[ir.Value, ir.Shape | None] = {}

@@ -1,11 +1,11 @@
-"""`--outputs`: which tensors the model returns."""
+"""`--outputs` and `--drop-outputs`: which tensors the model returns."""
 
 from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from foldry.graph.facts import facts
-from foldry.preparing.inferring import inferred_graph
+from foldry.preparing.inferring import declared_shapes, inferred_graph
 from foldry.preparing.naming import named, quoted
 from foldry.preparing.tidying import defined_in
 from foldry.rewriting.edit import remove_uncalled_functions, remove_unread
@@ -33,6 +33,15 @@ def keep_outputs(model: ir.Model, names: Sequence[str]) -> list[str]:
     return notes
 
 
+def drop_outputs(model: ir.Model, names: Sequence[str]) -> list[str]:
+    outputs = list(model.graph.outputs)
+    mistake = f"The model's outputs are {quoted(outputs)}."
+    dropped = [named(name, outputs, f"--drop-outputs names {name!r}. {mistake}") for name in names]
+    if not (kept := [str(value.name) for value in outputs if value not in dropped]):
+        raise FoldryError("invalid-options", "--drop-outputs must leave an output.")
+    return keep_outputs(model, kept)
+
+
 def _tensor(graph: ir.Graph, name: str) -> ir.Value:
     return named(
         name,
@@ -45,20 +54,14 @@ def _tensor(graph: ir.Graph, name: str) -> ir.Value:
 def _declare(model: ir.Model, exposed: list[ir.Value]) -> None:
     """An output must state its type and rank. What inner tensors state may be stale."""
     twin = inferred_graph(model)
-    input_dims = {
-        dim: declared
-        for value in twin.inputs
-        for dim, declared in zip(facts(value).shape or (), value.shape or (), strict=False)
-    }
-    for value, known in zip(model.graph.outputs, map(facts, twin.outputs), strict=True):
+    inferred = zip(map(facts, twin.outputs), declared_shapes(twin), strict=True)
+    for value, (known, shape) in zip(model.graph.outputs, inferred, strict=True):
         if value not in exposed or value.is_graph_input():
             continue
         if known.dtype is not None:
             value.type = ir.TensorType(known.dtype)
-        if known.shape is not None:
-            value.shape = ir.Shape(
-                [dim if isinstance(dim, int) else input_dims.get(dim) for dim in known.shape]
-            )
+        if shape is not None:
+            value.shape = shape
         if value.type is None or (isinstance(value.type, ir.TensorType) and value.shape is None):
             raise FoldryError(
                 "cannot-comply",

@@ -31,7 +31,7 @@ def check_shapes(graph: ir.Graph, requested: Sizes) -> None:
         ):
             raise _refusal(
                 f"--shape gives {name!r} the shape {list(sizes)}, but the model declares "
-                f"{declared}. Keep the rank and the static sizes."
+                f"{declared}. Keep the rank and the static sizes, or use --set-shape."
             )
 
 

@@ -20,9 +20,9 @@ function flags(name, value) {
   if (value === true) return [flag];
   if (name === "plan") return [`${flag} report.json`];
   if (name === "allow_ops") return [`${flag} <(printf %s ${quote(value.join(","))})`];
-  const words = name === "shape" ? shapeLines(value) : [value].flat().map(String);
+  const words = name.endsWith("shape") ? shapeLines(value) : [value].flat().map(String);
   return words.map((word) => {
-    const text = quote(name === "outputs" ? word.replaceAll(",", "\\,") : word);
+    const text = quote(name.endsWith("outputs") ? word.replaceAll(",", "\\,") : word);
     return `${flag}${word.startsWith("-") ? "=" : " "}${text}`;
   });
 }

@@ -11,9 +11,9 @@ const lines = (text) =>
     .filter(Boolean);
 
 function readShape(line) {
-  const [, name, sizes] = line.match(/^(.+):\s*(\d+(?:\s*,\s*\d+)*|)$/) ?? [];
+  const [, name, sizes] = line.match(/^(.+):\s*(\w+(?:\s*,\s*\w+)*|)$/) ?? [];
   if (!name) throw new Error(`Write "${line}" as NAME:SIZES, as in image:1,3,224,224.`);
-  return [name, sizes ? sizes.split(",").map(Number) : []];
+  return [name, sizes ? sizes.split(",").map((size) => (isNaN(size) ? size.trim() : Number(size))) : []];
 }
 
 export const shapeLines = (shape) => Object.entries(shape).map(([name, sizes]) => `${name}:${sizes}`);
