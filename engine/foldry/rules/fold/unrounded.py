@@ -18,11 +18,12 @@ def has_float16(node: ir.Node) -> bool:
 
 
 def is_inside_chain(node: ir.Node) -> bool:
+    """Such a node is folded only after its readers, if anything still reads it then."""
     result = node.outputs[0]
-    if facts(result).dtype != ir.DataType.FLOAT16 or result.is_graph_output():
+    if facts(result).dtype != ir.DataType.FLOAT16:
         return False
     is_inexact = node.op_type in _ROUNDING or not all(map(is_literal, operands(node)))
-    return is_inexact and all(map(_will_fold, result.consumers()))
+    return is_inexact and any(map(_will_fold, result.consumers()))
 
 
 def _will_fold(reader: ir.Node) -> bool:

@@ -92,6 +92,7 @@ def is_a_small_part(count: Int, extent: Int) -> bool:
 def _selected(g: Builder, root: ir.Node, axis: int, selection: Selection) -> ir.Value:
     # A single position saves nothing, and a reshape does not say which of several such axes it is.
     expect(shape(operand(root, 0))[axis] != 1)
+    expect(selection.count != 0)  # Pools and convolutions refuse an empty input.
     region = _region(root, axis, selection)
     expect(not all(map(only_moves, region)))
     narrow: dict[tuple[ir.Value, int], ir.Value] = {}

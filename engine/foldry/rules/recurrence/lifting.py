@@ -67,10 +67,13 @@ class Lifter:
             return value
         return self._g.stored(literal(value)) if is_literal(value) else None
 
+    def _repeated(self, same: ir.Value, value: ir.Value) -> ir.Value:
+        return self._g.op("Expand", same, [self._loop.count, *self.dims(value)])
+
     def _computed(self, value: ir.Value) -> ir.Value:
         g, node = self._g, value.producer()
         if (same := self._invariant(value)) is not None:
-            return g.op("Expand", same, [self._loop.count, *self.dims(value)])
+            return self._repeated(same, value)
         if (frame := self._loop.locate(value)) is not None:
             return self._frames(frame)
         if node is None:
@@ -79,7 +82,9 @@ class Lifter:
         if name in RESHAPES:
             return self.lift(first)
         if name in ELEMENTWISE:
-            return g.like(node, *(self._aligned(given, rank(value)) for given in node.inputs))
+            result = g.like(node, *(self._aligned(given, rank(value)) for given in node.inputs))
+            varies = any(self._invariant(given) is None for given in operands(node))
+            return result if varies else self._repeated(result, value)
         if name == "Concat":
             axis = 1 + axis_of(node, rank(value))
             return g.op("Concat", *map(self.lift, operands(node)), axis=axis)

@@ -2,7 +2,7 @@ import pytest
 
 from tests.engine.nesting import NESTINGS
 from tests.engine.rules.fold.cases import graph
-from tests.engine.support import rewritten, weight
+from tests.engine.support import parse, rewritten, weight
 
 INPUTS = "float[N,S,8] x"
 WEIGHTS = {"w": weight(8, 8), "v": weight(8)}
@@ -76,3 +76,10 @@ def test_axes_after_an_empty_one_are_not_confused():
 def test_an_axis_of_one_is_not_mistaken_for_its_neighbour():
     body = "a = Tanh(x); c = Unsqueeze(a, [1]); y = Slice(c, [1], end, [1], [2])"
     assert rewritten(model_of(body, "float[1,S] x")).ops == ["Tanh", "Unsqueeze", "Slice"]
+
+
+def test_an_empty_selection_stays_after_a_pool_which_would_refuse_it():
+    text = """g (float[1, 2, 8] x) => (float[1, 0, 6] y) {
+        a = MaxPool<kernel_shape = [3]>(x)  y = Slice(a, five, nine, axes)
+    }"""
+    assert rewritten(parse(text, five=[5], nine=[9], axes=[1])).ops[0] == "MaxPool"

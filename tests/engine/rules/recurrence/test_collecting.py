@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.engine.rules.recurrence.cells import GRU, model, unrolled
-from tests.engine.support import rewritten, weight
+from tests.engine.support import parse, rewritten, weight
 
 HEAD = "e{n} = Gemm (h{n}, W, b) p{n} = Softmax (e{n}) q{n} = Concat <axis = 1> (p{n}, h{n})\n"
 
@@ -45,3 +45,18 @@ def test_a_list_of_frames_is_indexed_directly(size, listed):
     }"""
     samples = [{"x": weight(3, 4), "i": np.array(i)} for i in (0, -1)]
     assert ("SequenceAt" in rewritten(model(text, size=size), samples).counts) == listed
+
+
+def test_a_result_that_no_step_changes_is_still_handed_out_for_each():
+    model = parse(
+        """g (float[T, 1, 4] x, float[1, 4] h, float[2] k) => (float[1, 4] y, float[T, 2] each) {
+            y, each = Scan (h, x) <num_scan_inputs = 1, body = step (
+                float[1, 4] state, float[1, 4] frame) => (float[1, 4] next, float[2] same) {
+                a = MatMul(frame, w)  b = MatMul(state, r)  c = Add(a, b)  next = Tanh(c)
+                same = Neg(k)
+            }>
+        }""",
+        w=weight(4, 4, seed=1),
+        r=weight(4, 4, seed=2),
+    )
+    assert rewritten(model).counts["RNN"] == 1
