@@ -15,7 +15,7 @@ from foldry.loops.arithmetic import Array, numpy_type
 from foldry.loops.dependence import Dependences, dependences
 from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, If, Let, Store, Var
 from foldry.loops.lanes import CarriedError, Lanes, Memory
-from foldry.loops.traversal import allocated, sizes, variables
+from foldry.loops.traversal import allocated, read, sizes, variables, written
 from foldry_schemas.errors import FoldryError
 
 # Few enough for the values of a statement to stay in the cache.
@@ -85,6 +85,7 @@ class _Machine:
         self.dependences = found
         self.work_left = max_work
         self.locals: dict[int, list[Buffer]] = {}
+        self.buffers: dict[int, set[Buffer]] = {}
 
     def allocate(self, buffers: Sequence[Buffer], lanes: Lanes) -> None:
         for buffer in buffers:
@@ -135,7 +136,7 @@ class _Machine:
         if width > 1:
             for first in range(0, count, width):
                 offsets = np.arange(first, min(first + width, count), dtype=loop.var.dtype)
-                wide = lanes.widened(offsets.size)
+                wide = lanes.widened(offsets.size, self.buffers[id(loop)])
                 offsets = offsets.reshape(*[1] * len(lanes.shape), -1)
                 wide.values[loop.var] = start[..., None] + offsets
                 for buffer in self.dependences[id(loop)].scratch:
@@ -154,7 +155,10 @@ class _Machine:
         if found.carried:
             return 1
         if id(loop) not in self.locals:
-            self.locals[id(loop)] = allocated(loop)
+            self.locals[id(loop)], self.buffers[id(loop)] = (
+                allocated(loop),
+                read(loop) | written(loop),
+            )
         copied = [*found.scratch, *self.locals[id(loop)]]
         if not all(variables(buffer.shape) <= lanes.values.keys() for buffer in copied):
             return 1

@@ -53,11 +53,12 @@ class Lanes:
         mask = condition if self.mask is None else self.mask & condition
         return Lanes(self.values, self.memory, self.shape, mask) if mask.any() else None
 
-    def widened(self, width: int) -> Lanes:
-        """Each lane, `width` times."""
+    def widened(self, width: int, used: set[Buffer]) -> Lanes:
+        """Each lane, `width` times, with only the `used` of what may be many buffers."""
+        memory = {each: self.memory[each] for each in used if each in self.memory}
         return Lanes(
             {var: _extended(value) for var, value in self.values.items()},
-            {b: replace(m, base=_extended(m.base)) for b, m in self.memory.items()},
+            {b: replace(m, base=_extended(m.base)) for b, m in memory.items()},
             (*self.shape, width),
             None if self.mask is None else _extended(self.mask),
         )

@@ -6,15 +6,14 @@ with checked literals as arguments, under made-up names.
 
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
 from itertools import count
-from typing import Any
 
 from onnx_ir import DataType
 
 from foldry.algebra import variables
 from foldry.extras import install_command, is_installed
 from foldry.foreign.program import CannotRunError
+from foldry.foreign.relax import running
 from foldry.foreign.relax.listing import Constants, Listing
 from foldry.foreign.relax.splitting import Part
 from foldry.foreign.relax.terms import UnfollowedError, values_in
@@ -32,7 +31,7 @@ def run(part: Part, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
     ):
         raise CannotRunError("TVM builds a batch_norm of float16 with results of another type")
     try:
-        return isolated(partial(_run, harmless_script(part), samples), _MOST_SECONDS)
+        return isolated(partial(running.run, harmless_script(part), samples), _MOST_SECONDS)
     except (IsolatedError, UnfollowedError) as error:
         raise CannotRunError(str(error)) from None
 
@@ -56,10 +55,3 @@ def harmless_script(part: Part) -> str:
             *(f"        {line}" for line in (*listing.lines, f"return {returned}")),
         ]
     )
-
-
-def _run(script: str, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
-    tvm: Any = import_module("tvm")
-    executable = tvm.compile(tvm.script.from_source(script), target="llvm")
-    main = import_module("tvm.relax").VirtualMachine(executable, tvm.cpu())["main"]
-    return [[y.numpy() for y in main(*map(tvm.runtime.tensor, sample))] for sample in samples]

@@ -91,7 +91,8 @@ class Scope:
             dims = tuple(self.literal(node))
         else:
             dims = tuple(map(self._size, elements(node)))
-        need(all(isinstance(d, Expr) or (type(d) is int and d >= 0) for d in dims), "not sizes")
+        sizes = (isinstance(d, Expr) or (type(d) is int and 0 <= d < 2**63) for d in dims)
+        need(all(sizes), "not sizes")
         return dims
 
     def _size(self, node: ast.expr) -> Any:

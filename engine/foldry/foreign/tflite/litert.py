@@ -1,19 +1,15 @@
-"""Runs a TFLite file in LiteRT, in a process of its own."""
+"""LiteRT as a judge, in a process of its own."""
 
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import Any
-
-import numpy as np
 
 from foldry.foreign.program import CannotRunError
+from foldry.foreign.tflite.running import Ends, interpret
 from foldry.isolation import IsolatedError, isolated
 from foldry.weights import Array
 
 _SECONDS = 300
-Ends = tuple[str, list[str], list[str]]
-"""A signature's key, with its names for the subgraph's inputs and outputs in their order."""
 
 
 def name() -> str:
@@ -25,35 +21,6 @@ def run(
 ) -> list[list[Array]]:
     """Without a signature, the first subgraph runs."""
     try:
-        return isolated(partial(_run_here, content, signature, samples), _SECONDS)
+        return isolated(partial(interpret, content, signature, samples), _SECONDS)
     except IsolatedError as error:
         raise CannotRunError(str(error)) from None
-
-
-def _run_here(
-    content: bytes, signature: Ends | None, samples: Sequence[Sequence[Array]]
-) -> list[list[Array]]:
-    from ai_edge_litert.interpreter import Interpreter
-
-    results = []
-    for sample in samples:
-        # Each sample starts from the variables' initial values.
-        interpreter: Any = Interpreter(model_content=content)  # type: ignore[no-untyped-call]
-        arrays = [np.array(array, order="C") for array in sample]
-        if signature is not None:
-            key, inputs, outputs = signature
-            named = interpreter.get_signature_runner(key)(**dict(zip(inputs, arrays, strict=True)))
-            results.append([named[name] for name in outputs])
-            continue
-        given = list(zip(interpreter.get_input_details(), arrays, strict=True))
-        for details, array in given:
-            if tuple(details["shape"]) != array.shape:
-                interpreter.resize_tensor_input(details["index"], array.shape)
-        interpreter.allocate_tensors()
-        for details, array in given:
-            interpreter.set_tensor(details["index"], array)
-        interpreter.invoke()
-        results.append(
-            [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
-        )
-    return results

@@ -19,6 +19,7 @@ from foldry.foreign.tflite.conversion import InconvertibleError, converted
 from foldry.foreign.tflite.obstacles import obstacle
 from foldry.foreign.tflite.reading.function import FunctionReader
 from foldry.foreign.tflite.reading.loops import removable_loops
+from foldry.foreign.tflite.running import Ends
 from foldry.foreign.tflite.schema import CIRCLE, TFLITE, Table, listed, text
 from foldry.foreign.tflite.subgraphs import subgraphs
 from foldry.foreign.tflite.writing.function import objection, write_function
@@ -131,7 +132,7 @@ class TfliteProgram(Program):
                 ) from None
         return litert.run(content, self._ends(number) if number else None, samples)
 
-    def _ends(self, number: int) -> litert.Ends:
+    def _ends(self, number: int) -> Ends:
         signature, graph = self._signature(number), self._graphs[number]
         assert signature is not None
         inputs, outputs = _names(signature.inputs), _names(signature.outputs)
