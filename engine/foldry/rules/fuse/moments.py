@@ -1,12 +1,13 @@
 """Means, mean squares and variances, in their various spellings."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import onnx_ir as ir
 
 from foldry.graph.facts import operand, rank, shape, static
 from foldry.graph.facts import product as size
-from foldry.rewriting import expect, made_by, producer
+from foldry.rewriting import NoMatch, expect, made_by, producer
 from foldry.rules.fuse.clipping import clamp
 from foldry.rules.fuse.formulas import Factor, Reduction, is_rounded, product, reduction
 from foldry.rules.fuse.operands import number
@@ -64,8 +65,17 @@ def variance(value: ir.Value) -> Spread:
     else:
         _, x, axes = mean(_squared(operand(sub, 1)))
         expect(x is squares.x)
+        x = _uncentered(x, axes)
     expect(axes == squares.axes and not squares.epsilon)
     return Spread(x, axes, epsilon)
+
+
+def _uncentered(value: ir.Value, axes: list[int]) -> ir.Value:
+    """Keras takes the mean off first, for precision. That leaves the variance as it is."""
+    with suppress(NoMatch):
+        x, own = centered(value)
+        return x if own == axes else value
+    return value
 
 
 def _without_epsilon(value: ir.Value) -> tuple[ir.Value, float]:

@@ -107,3 +107,14 @@ def test_look_alikes_stay(body):
 def test_means_written_as_pools():
     body = LAYER_NORM.replace("ReduceMean", "GlobalAveragePool").replace(", last", "")
     assert rewritten(graph(body)).ops == ["LayerNormalization"]
+
+
+@pytest.mark.parametrize(("axis", "is_fused"), [(-1, True), (0, False)])
+def test_a_variance_of_centered_values_is_the_same_if_the_axes_are(axis, is_fused):
+    text = f"""g (float[3, 4, 8] x) => (float[3, 4, 8] y) {{
+        shift = ReduceMean<axes = [{axis}]>(x)  d = Sub(x, shift)  dd = Mul(d, d)
+        squares = GlobalAveragePool(dd)  left = GlobalAveragePool(d)  ll = Mul(left, left)
+        v = Sub(squares, ll)  e = Add(v, epsilon)  root = Sqrt(e)
+        m = ReduceMean<axes = [-1]>(x)  c = Sub(x, m)  y = Div(c, root)
+    }}"""
+    assert ("LayerNormalization" in rewritten(parse(text, epsilon=1e-5)).ops) == is_fused
