@@ -1,10 +1,6 @@
-"""Random graphs, rewritten with the final check off and compared with their originals.
-
-To try seeds 0 to 999 and print the graphs that fail: `python -m tests.engine.random_graphs 0 1000`.
-"""
+"""Random graphs, rewritten with the final check off and compared with their originals."""
 
 import random
-import sys
 from contextlib import suppress
 
 import numpy as np
@@ -20,6 +16,12 @@ from tests.engine.support import rewritten, run
 OPSETS = [7, 9, 10, 11, 12, 13, 14, 15, 17, 18, 20, 21, 23]
 SIZES = [(2, 3), (5, 8), (1, 1), (4, 1), (0, 2), (3, 0)]
 """The dynamic dimensions in each run. A run from the third on is dropped once it fails."""
+REORDERING = [
+    "product.merge-chain",
+    "product.merge-branches",
+    "product.reorder-chain",
+    "product.mean-before-product",
+]
 SPECIAL = [0.0, -0.0, np.nan, np.inf, -np.inf, 0.5, -2.5]
 
 
@@ -86,7 +88,8 @@ class Graph:
         return outputs[0] if results == 1 else outputs
 
     def _run(self, op_type, names, outputs, attributes):
-        computed, runs = [], self.runs
+        computed = []
+        runs = [each for each in self.runs if _is_defined(op_type, names, attributes, each)]
         if op_type == "Reshape":
             runs = [
                 values for values in runs if not self._has_stray_zero(values, *names, attributes)
@@ -105,6 +108,8 @@ class Graph:
         if any(array.size > 20_000 for _, arrays in computed for array in arrays):
             raise Unfit
         ranks = [array.ndim for array in computed[0][1]]
+        if op_type == "MaxPool":  # Of NaN it makes the lowest float, on the brink of overflow.
+            computed = [each for each in computed if not (each[1][0] < -1e38).any()]
         computed = [each for each in computed if [array.ndim for array in each[1]] == ranks]
         if len(computed) < 2:
             raise Unfit
@@ -137,6 +142,19 @@ class Graph:
         model = self._model(helper.make_graph(self.nodes, "random", self.inputs, outputs, stored))
         feeds = [{v.name: values[v.name] for v in self.inputs} for values in self.runs]
         return model, feeds
+
+
+def _is_defined(op_type, names, attributes, values):
+    """The runtime also answers where ONNX does not say what the answer is."""
+    if op_type == "Cast" and attributes["to"] in (6, 7):
+        return bool((np.abs(values[names[0]]) < 2**31).all())
+    if op_type in ("Conv", "ConvTranspose", "MaxPool"):  # It may crash on an empty image.
+        return all(values[names[0]].shape[1:])
+    if op_type == "Concat":  # It overlooks the shape of an empty operand.
+        shapes = [values[name].shape for name in names]
+        axis = attributes["axis"]
+        return len({(*s[:axis], *s[axis:][1:], len(s)) for s in shapes}) == 1
+    return True
 
 
 def _element(dtype):
@@ -174,21 +192,9 @@ def generate(seed):
 
 def check(seed):
     model, feeds = generate(seed)
-    result = rewritten(model, feeds, target="onnxruntime" if seed % 4 == 0 else "onnx")
+    print(onnx.printer.to_text(model))  # Shown if the test fails.
+    target = "onnxruntime" if seed % 4 == 0 else "onnx"
+    # As documented, the other order of these sums may trade NaN for an infinity.
+    is_finite = all(np.isfinite(array).all() for sample in feeds for array in sample.values())
+    result = rewritten(model, feeds, target=target, skip=[] if is_finite else REORDERING)
     assert result.applied.total() < 20 * result.report.before.nodes, "rules undo each other"
-
-
-def main(first, last):
-    failures = 0
-    for seed in range(first, last):
-        try:
-            check(seed)
-        except Exception as error:
-            failures += 1
-            print(f"seed {seed}: {error}\n{onnx.printer.to_text(generate(seed)[0])}", flush=True)
-    print(f"{failures} of {last - first} failed")
-    return bool(failures)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))

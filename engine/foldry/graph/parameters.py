@@ -20,6 +20,7 @@ from foldry.graph.operators import opset_of
 
 END = 2**63 - 1
 """A Slice bound past the end of any axis."""
+OPEN_ENDS = (END, 2**31 - 1)
 
 
 class Cut(NamedTuple):
@@ -39,7 +40,7 @@ class Cut(NamedTuple):
             # In this form, the last few positions of any axis are visibly few.
             span = maximum(minimum(end - start, end), 0)
             return minimum(maximum(start, 0), extent), floordiv(span + self.step - 1, self.step)
-        if self.end in (END, 2**31 - 1):
+        if self.end in OPEN_ENDS:
             raise NotKnown  # The runtime takes these as "to the front"; the standard does not.
         start = minimum(maximum(start, 0), extent - 1)
         return start, floordiv(maximum(start - maximum(end, -1), 0) - self.step - 1, -self.step)

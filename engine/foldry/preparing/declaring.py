@@ -12,6 +12,7 @@ from foldry.preparing.tidying import defined_in, graphs_in, scopes
 from foldry_schemas.errors import FoldryError
 
 Dim = int | ir.SymbolicDim
+_UNKNOWN = ir.SymbolicDim(None)
 
 
 def set_shapes(model: ir.Model, wanted: Mapping[str, Sequence[int | str]]) -> list[str]:
@@ -24,35 +25,40 @@ def set_shapes(model: ir.Model, wanted: Mapping[str, Sequence[int | str]]) -> li
         if not isinstance(value.type, ir.TensorType) or len(value.shape or dims) != len(dims):
             mistake = f"--set-shape must keep the rank of {name!r}, which is {value.shape}."
             raise FoldryError("invalid-options", mistake)
-        pairs += zip(value.shape or (), shape := ir.Shape(dims), strict=False)
-        value.shape = shape
+        pairs += zip(value.shape or (), ir.Shape(dims), strict=False)
+        value.shape = ir.Shape(dims)
         changed.append(value)
-    renamed = {old: new for old, new in pairs if not isinstance(old, int) and old.value}
-    is_resized = any(isinstance(old, int) and old != new for old, new in pairs)
-    for graph in (graph for scope in scopes(model) for graph in graphs_in(scope)):
-        for value in defined_in(graph):
-            if value.shape and value not in changed and not value.is_initializer():
-                forgets = is_resized and value not in inputs
-                value.shape = ir.Shape(
-                    [
-                        None if forgets and isinstance(d, int) else renamed.get(d, d)
-                        for d in value.shape
-                    ]
-                )
+    _follow(model, changed, pairs)
     if stuck := sorted(sound - _sound_reshapes(model)):
         raise FoldryError(
             "cannot-comply",
             f"--set-shape cannot change these sizes: the Reshape that makes {stuck[0]!r} holds "
             "the old ones. Export the model with dynamic axes.",
         )
+    _declare_outputs(model)
+    return [f"Set the shape of {', '.join(f'{v.name!r} to {v.shape}' for v in changed)}."]
+
+
+def _follow(model: ir.Model, changed: list[ir.Value], pairs: list[tuple[Dim, Dim]]) -> None:
+    """A new name replaces the old one. After a new size, no computed size can be trusted."""
+    renamed = {old: new for old, new in pairs if not isinstance(old, int) and old != _UNKNOWN}
+    is_resized = any(isinstance(old, int) and old != new for old, new in pairs)
+    for graph in (graph for scope in scopes(model) for graph in graphs_in(scope)):
+        for value in defined_in(graph):
+            if value.shape and value not in changed and not value.is_initializer():
+                is_stale = is_resized and value not in model.graph.inputs
+                dims = [_UNKNOWN if is_stale and isinstance(d, int) else d for d in value.shape]
+                value.shape = ir.Shape(
+                    [d if isinstance(d, int) else renamed.get(d, d) for d in dims]
+                )
+
+
+def _declare_outputs(model: ir.Model) -> None:
     inferred = declared_shapes(inferred_graph(model))
     for output, shape in zip(model.graph.outputs, inferred, strict=True):
         if shape is not None and output.shape is not None and len(shape) == len(output.shape):
-            known = zip(shape, output.shape, strict=True)
-            output.shape = ir.Shape(
-                [old if new == ir.SymbolicDim(None) else new for new, old in known]
-            )
-    return [f"Set the shape of {', '.join(f'{v.name!r} to {v.shape}' for v in changed)}."]
+            pairs = zip(shape, output.shape, strict=True)
+            output.shape = ir.Shape([old if new == _UNKNOWN else new for new, old in pairs])
 
 
 def _sound_reshapes(model: ir.Model) -> set[str]:

@@ -103,21 +103,25 @@ def repeated_operator(node: ir.Node, g: Builder) -> ir.Value:
 def decided_where(node: ir.Node, g: Builder) -> ir.Value:
     """Replace a Where that always gives the same operand."""
     condition, if_true, if_false = operands(node)
-    if if_true is not if_false:
-        expect((taken := scalar(condition)) is not None)
-        if_true = if_true if taken else if_false
-    expect(shape(if_true) == shape(node.outputs[0]))
-    return if_true
+    taken = if_true is if_false or scalar(condition)
+    expect(taken is not None and not (taken and _shows_its_zeros(node, g)))
+    kept = if_true if taken else if_false
+    expect(shape(kept) == shape(node.outputs[0]))
+    return kept
+
+
+def _shows_its_zeros(where: ir.Node, g: Builder) -> bool:
+    """The runtime turns -0 into +0 if it comes from the first side."""
+    result, main = where.outputs[0], g.workspace.model.graph
+    return dtype(result).is_floating_point() and _sign_of_zero_matters(result, main)
 
 
 @rule("fold.negated-where", "Where")
 def negated_where(node: ir.Node, g: Builder) -> ir.Value:
     """Where(Not(c), a, b) -> Where(c, b, a)."""
     condition, if_true, if_false = operands(node)
-    negation, result = producer(condition, "Not"), node.outputs[0]
-    # The runtime keeps the sign of a zero from one side only.
-    floats = dtype(result).is_floating_point()
-    expect(not floats or not _sign_of_zero_matters(result, g.workspace.model.graph))
+    negation = producer(condition, "Not")
+    expect(not _shows_its_zeros(node, g))
     return g.like(node, operand(negation, 0), if_false, if_true)
 
 

@@ -17,8 +17,22 @@ from foldry.graph.facts import (
     shape,
     static,
 )
-from foldry.graph.parameters import END, Cut, cuts, padding
+from foldry.graph.parameters import END, OPEN_ENDS, Cut, cuts, padding
 from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, producer, rule
+
+
+@rule("fold.reversal", "Slice")
+def reversal(node: ir.Node, g: Builder) -> ir.Value:
+    """Let a backward Slice to the largest integer end at the front, as in ONNX Runtime.
+
+    Shape inference takes it to be empty, which fails as soon as folding makes its input static.
+    """
+    by_axis = cuts(node)
+    ends = {
+        a: c._replace(end=-END) for a, c in by_axis.items() if c.step < 0 and c.end in OPEN_ENDS
+    }
+    expect(ends and all(None not in cut for cut in by_axis.values()))
+    return g.slice(operand(node, 0), by_axis | ends)
 
 
 @rule("fold.slice-chain", "Slice")

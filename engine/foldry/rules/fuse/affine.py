@@ -58,6 +58,7 @@ def scale_into_weights(node: ir.Node, g: Builder) -> ir.Value:
     x, given = _with_constant(node)
     # One number times a result that has other readers begins many an activation: no near miss.
     expect(is_private(x) or number(given) is None)
+    expect(number(given) != 0)  # Weights of zero would lose the signs and NaNs that it keeps.
     source = _Source.of(x)
     return source.followed_by(g, _affine(node, x, given, source.axis, source.layer.outputs))
 

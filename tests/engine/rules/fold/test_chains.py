@@ -152,3 +152,13 @@ def test_a_size_that_is_squared_again_and_again_is_given_up():
     squares = "".join(f"v{i + 1} = Mul(v{i}, v{i}); " for i in range(40))
     body = f"s = Shape<end = 1>(x); v0 = Add(s, [1]); {squares} y = Neg(v40)"
     assert rewritten(graph(body, result="int64[1]"), feeds=[]).counts["Mul"] >= 40
+
+
+def test_a_backward_slice_to_the_largest_integer_is_spelled_as_the_runtime_reads_it():
+    model = graph("y = Slice(x, [-1], [9223372036854775807], [0], [-1])", "float[N] x", "float[?]")
+    assert rewritten(model).applied["fold.reversal"] == 1
+
+
+def test_a_decided_where_stays_if_a_division_would_see_the_sign_of_its_zero():
+    model = graph("w = Where(yes, x, x); y = Reciprocal(w)", "float[1] x", "float[1]")
+    assert "Where" in rewritten(model, [{"x": np.float32([-0.0])}]).ops

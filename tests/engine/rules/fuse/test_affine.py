@@ -102,3 +102,10 @@ def test_half_precision_weights_do_not_underflow():
     model = parse(text, w=np.float16(weight(4, 6) / 1000), k=np.float16(0.001))
     result = rewritten(model, [{"x": np.float16(weight(2, 4) * 1000)}])
     assert "out of range" in result.reasons("fuse.scale-into-weights")
+
+
+def test_a_scale_of_zero_stays_as_it_keeps_each_sign():
+    text = (
+        "g (float[3, 4] x) => (float[3, 2] y) { p = MatMul(x, w) s = Mul(p, k) y = Reciprocal(s) }"
+    )
+    assert "Mul" in rewritten(parse(text, w=weight(4, 2), k=0.0)).ops
