@@ -1,5 +1,6 @@
 import argparse
 from importlib.metadata import version
+from pathlib import Path
 
 from foldry.catalog import catalog
 from foldry_cli.flags import add_option_flags, given_options
@@ -41,3 +42,14 @@ def test_passes_lists_every_rule(capsys):
 
 def test_a_name_cannot_steer_the_terminal():
     assert printable("é\x1b[2J\n") == r"é\x1b[2J\n"
+
+
+def test_the_rule_reference_is_current(capsys):
+    main(["passes", "--markdown"])
+    assert capsys.readouterr().out == (Path(__file__).parents[2] / "docs/rules.md").read_text(
+        "utf-8"
+    )
+
+
+def test_a_shape_to_set_may_have_names():
+    assert parse("--set-shape", "x:batch, 3").set_shape == {"x": ["batch", 3]}
