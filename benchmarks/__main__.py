@@ -2,13 +2,15 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.compiler import print_compiler
 from benchmarks.corpus import Corpus
 from benchmarks.cost import print_cost
 from benchmarks.environment import HERE, Environment
-from benchmarks.exporting.samples import SAMPLES
+from benchmarks.exporting.samples import FURTHER_SAMPLES, SAMPLES
+from benchmarks.interfaces import print_interfaces
 from benchmarks.peers import PEERS
 from benchmarks.precision import print_precision
 from benchmarks.scaling import print_scaling
@@ -16,7 +18,7 @@ from benchmarks.speed import print_speed
 from foldry.runtime import available_cores
 from foldry.timing.host import describe_host
 
-TABLES = ("speed", "cost", "scaling", "compiler", "precision")
+TABLES = ("speed", "cost", "scaling", "compiler", "interfaces", "precision")
 
 
 def positive(text: str) -> int:
@@ -35,6 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
         default=list(SAMPLES),
         help=f"Any MODEL.onnx with a MODEL.npz in the corpus; by default {', '.join(SAMPLES)}.",
     )
+    add("--further", action="store_true", help=f"Take instead {', '.join(FURTHER_SAMPLES)}.")
     add("--table", action="append", choices=TABLES, help="Only this table; repeatable.")
     add("--peer", action="append", choices=list(PEERS), help="Only this peer; repeatable.")
     add("--threads", type=positive, default=1, help="Threads to optimize for and race with (1).")
@@ -68,11 +71,14 @@ def main() -> None:
     parser = build_parser()
     args = parser.parse_intermixed_args()
     tables, peers = args.table or TABLES, args.peer or list(PEERS)
+    if args.further:
+        tables = args.table or ["speed"]
+        args.models = list(FURTHER_SAMPLES)
     corpus = Corpus(args.corpus, Environment(args.peers_python))
     if args.peers_python and not args.peers_python.is_file():
         parser.error(f"{args.peers_python} is not a Python program")
     for name in args.models:
-        if name not in SAMPLES and not corpus.holds(name):
+        if name not in SAMPLES | FURTHER_SAMPLES and not corpus.holds(name):
             parser.error(f"{name} needs {corpus.model(name)} and {corpus.sample(name)}")
 
     host = describe_host("cpu", args.threads)
@@ -83,16 +89,17 @@ def main() -> None:
         for name in args.models:
             corpus.export(name)
     print(f"Host: {', '.join(facts)}. Threads in each race: {args.threads}.")
-    if "speed" in tables:
-        print_speed(corpus, args.models, peers, args.threads, args.seconds)
-    if "cost" in tables:
-        print_cost(corpus, args.models, peers, args.repeats)
-    if "scaling" in tables:
-        print_scaling(corpus, args.nodes, args.gigabytes)
-    if "compiler" in tables:
-        print_compiler(corpus, args.threads)
-    if "precision" in tables:
-        print_precision(corpus, args.models, args.budget, args.threads, args.seconds)
+    racing = args.threads, args.seconds
+    printers: dict[str, Callable[[], None]] = {
+        "speed": lambda: print_speed(corpus, args.models, peers, *racing),
+        "cost": lambda: print_cost(corpus, args.models, peers, args.repeats),
+        "scaling": lambda: print_scaling(corpus, args.nodes, args.gigabytes),
+        "compiler": lambda: print_compiler(corpus, args.threads),
+        "interfaces": lambda: print_interfaces(corpus),
+        "precision": lambda: print_precision(corpus, args.models, args.budget, *racing),
+    }
+    for table in tables:
+        printers[table]()
 
 
 if __name__ == "__main__":

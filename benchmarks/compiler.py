@@ -46,7 +46,9 @@ def print_compiler(corpus: Corpus, threads: int) -> None:
     print_table(f"Epilogue fusion at {_SIZE}×{_SIZE}×{_SIZE}", header, rows)
 
     random = Random(0)
-    report = optimized("layouts.jsonl", "".join(_layout(random) for _ in range(_LAYOUTS)))
+    report = optimized(
+        "layouts.jsonl", "".join(json.dumps(layout(random)) + "\n" for _ in range(_LAYOUTS))
+    )
     operators = f"{report.before.index_operations:,} → {report.after.index_operations:,}"
     row = [f"{_LAYOUTS:,}", operators, f"{_LAYOUTS / report.seconds:,.0f}"]
     print_table("Index expressions", ["Layouts", "Operators", "Lines a second, checked"], [row])
@@ -64,8 +66,8 @@ def _fusion_cells(report: Report) -> list[str]:
     ]
 
 
-def _layout(random: Random) -> str:
-    """A line for the address that fused loops give an element of a reshaped, transposed array."""
+def layout(random: Random) -> dict[str, object]:
+    """The address that fused loops give an element of a reshaped, transposed array."""
     extents = [random.choice([2, 3, 4, 6, 8, 16]) for _ in range(random.randint(2, 4))]
     flat = " + ".join(f"i{n} * {math.prod(extents[n + 1 :])}" for n in range(len(extents)))
     shape = random.sample(extents, len(extents))
@@ -74,4 +76,4 @@ def _layout(random: Random) -> str:
         digit = f"({flat}) // {math.prod(shape[axis + 1 :])} % {shape[axis]}"
         address = f"({address}) * {shape[axis]} + {digit}"
     bounds = {f"i{n}": [0, extent - 1] for n, extent in enumerate(extents)}
-    return json.dumps({"vars": bounds, "expr": address}) + "\n"
+    return {"vars": bounds, "expr": address}

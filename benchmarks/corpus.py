@@ -31,7 +31,7 @@ class Corpus:
         if self.holds(name):
             return
         self.folder.mkdir(parents=True, exist_ok=True)
-        exporter: Command = [self.environment.python, "-m", "benchmarks.exporting", name]
+        exporter = self.environment.export_command(name)
         if not metered(f"{name}: export", [*exporter, self.model(name), self.sample(name)]):
             raise SystemExit(f"Could not export {name}.")
 

@@ -8,6 +8,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.corpus import Corpus
+from benchmarks.exporting.samples import FURTHER_SAMPLES
 from benchmarks.markdown import FAILED, print_table, times
 from benchmarks.processes import foldry_command, metered, tell
 from benchmarks.race import ORIGINAL, Finish, race
@@ -86,7 +87,8 @@ def _standing(
     rivals = {peer: path for peer in peers if (path := corpus.optimized_by(peer, name))}
     with corpus.scratch() as scratch:
         result, report_path = Path(scratch, model.name), Path(scratch, "report.json")
-        options = ("--inputs", sample, "--threads", str(threads), "--report", report_path)
+        given = () if name in FURTHER_SAMPLES else ("--inputs", sample)
+        options = (*given, "--threads", str(threads), "--report", report_path)
         job = [FAILED]
         if cost := metered(f"{name}: {FOLDRY}", foldry_command(model, result, *options)):
             report = Report.model_validate_json(report_path.read_bytes())

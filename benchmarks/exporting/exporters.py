@@ -1,29 +1,45 @@
-"""PyTorch's two ONNX exporters. Token inputs get dynamic batch and length; others are static."""
+"""PyTorch's two ONNX exporters. Sequences get dynamic batch and length; images are static."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from benchmarks.exporting.samples import Sample
 
-TOKEN_INPUTS = ("input_ids", "attention_mask")
-
 
 def with_torchscript(module: torch.nn.Module, sample: Sample, path: Path) -> None:
-    axes = {name: {0: "batch", 1: "tokens"} for name in sample if name in TOKEN_INPUTS}
-    _export(module, sample, path, dynamo=False, opset_version=17, dynamic_axes=axes)
+    _export(module, sample, path, dynamo=False, opset_version=17, dynamic_axes=_axes(sample))
 
 
 def with_dynamo(module: torch.nn.Module, sample: Sample, path: Path) -> None:
-    both_axes = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
-    shapes = torch.export.ShapesCollection()
+    shapes, axes = torch.export.ShapesCollection(), _axes(sample)
     tensors = _tensors(sample)
     for name, tensor in zip(sample, tensors, strict=True):
-        if name in TOKEN_INPUTS:
-            shapes[tensor] = both_axes
+        if name in axes:
+            shapes[tensor] = dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC)
     dynamic = shapes.dynamic_shapes(module, tensors)
     _export(module, sample, path, dynamo=True, external_data=False, dynamic_shapes=dynamic)
+
+
+def for_tracing(sample: Sample) -> Sample:
+    """A decoder's step with two rows of two tokens, since exporters take a size of 1 as given."""
+    larger = {name: array.repeat(2, axis=0) for name, array in sample.items()}
+    larger["input_ids"] = larger["input_ids"].repeat(2, axis=1)
+    larger["attention_mask"] = np.pad(larger["attention_mask"], [(0, 0), (0, 1)], mode="edge")
+    return larger
+
+
+def _axes(sample: Sample) -> dict[str, dict[int, str]]:
+    cache = {name: {0: "batch", 2: "past"} for name in sample if name.startswith("past_")}
+    lengths = {
+        "input_ids": "tokens",
+        "attention_mask": "total" if cache else "tokens",
+        "decoder_input_ids": "answer",
+        "input_values": "samples",
+    }
+    return cache | {name: {0: "batch", 1: lengths[name]} for name in sample if name in lengths}
 
 
 def _tensors(sample: Sample) -> tuple[torch.Tensor, ...]:

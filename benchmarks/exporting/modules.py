@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
+from transformers import DynamicCache
 
 
 class MainResult(nn.Module):
@@ -18,6 +19,29 @@ class MainResult(nn.Module):
         named = {keyword: inputs[place] for place, keyword in enumerate(self.keywords)}
         result: Tensor = self.model(**named)[0]
         return result
+
+
+class DecoderStep(nn.Module):
+    """Takes and returns each layer's keys and values."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor, mask: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
+        cache = DynamicCache(zip(past[::2], past[1::2], strict=True))
+        logits = self.model(ids, attention_mask=mask, past_key_values=cache, use_cache=True)[0]
+        return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+class Detections(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        found = self.model(image)
+        return found.logits, found.pred_boxes
 
 
 class MeanPooled(nn.Module):

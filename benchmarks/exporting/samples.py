@@ -38,6 +38,18 @@ def utterance(phonemes: int) -> Sample:
     }
 
 
+def next_token(past: int, layers: int, heads: int) -> Sample:
+    """One step of a decoder, with keys and values of 64 features."""
+    random = np.random.default_rng(0)
+    cache = {
+        f"past_{layer}_{part}": random.standard_normal((1, heads, past, 64), dtype=np.float32)
+        for layer in range(layers)
+        for part in ("key", "value")
+    }
+    mask = np.ones((1, past + 1), np.int64)
+    return {"input_ids": np.array([[1000]]), "attention_mask": mask, **cache}
+
+
 SAMPLES: dict[str, Sample] = {
     "embedder": query(24),
     "pooled_embedder": passages(16, 128),
@@ -53,3 +65,23 @@ SAMPLES: dict[str, Sample] = {
     "gru_unrolled": noise("frames", 100, 1, 40),
 }
 """The models of the corpus, each with the input that it is optimized for and raced on."""
+
+FURTHER_SAMPLES: dict[str, Sample] = {
+    "smollm_cached": next_token(127, layers=30, heads=3),
+    "gpt2_cached": next_token(127, layers=6, heads=12),
+    "t5": {**passages(1, 64), "decoder_input_ids": passages(1, 16)["input_ids"]},
+    "detr": noise("pixel_values", 1, 3, 480, 640),
+    "wav2vec2": noise("input_values", 1, 48000),
+    "kokoro": {
+        "input_ids": np.random.default_rng(0).integers(43, 69, (1, 24)),
+        "style": noise("style", 1, 256)["style"] / 8,
+        "speed": np.ones(1, np.float32),
+    },
+    "dinov2": noise("pixel_values", 1, 3, 224, 224),
+    "mpnet": passages(8, 64),
+    "embedder_int8": query(128),
+    "e5_float16": passages(8, 64),
+    "tf_resnet": noise("pixel_values", 1, 3, 224, 224),
+    "tf_squad": passages(1, 128),
+}
+"""Models that Foldry gets without a sample, each with the input that it is raced on."""
