@@ -86,8 +86,10 @@ def _shape(text: str) -> tuple[str, list[int | str]]:
 
 
 def _operators_in(path: str) -> list[str]:
+    from foldry.formats.plain import decoded
+
     try:
-        return _words(re.sub("#.*", "", Path(path).read_text("utf-8-sig")))
+        return _words(re.sub("#.*", "", decoded(Path(path).read_bytes())))
     except OSError as error:
         raise argparse.ArgumentTypeError(f"cannot read {path!r}: {error.strerror}") from None
     except UnicodeDecodeError:

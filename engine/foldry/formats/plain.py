@@ -1,19 +1,25 @@
 """Files of plain text."""
 
+import json
 from pathlib import Path
 
 from foldry.formats.errors import UnreadableError
 from foldry.formats.folder import open_file
 
 
+def decoded(content: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 as PowerShell redirects into, without a byte order mark."""
+    return content.decode(json.detect_encoding(content), errors)
+
+
 def read_text(path: Path, most_bytes: int) -> str:
-    """A file's UTF-8 text, without a byte order mark and with its line endings as they are."""
+    """A file's text, with its line endings as they are."""
     with open_file(path) as file:
         content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
         raise UnreadableError(f"is larger than {most_bytes >> 20} MB. Split it.", "limit-exceeded")
     try:
-        return content.decode().removeprefix("\ufeff")
+        return decoded(content)
     except UnicodeDecodeError as error:
         line = 1 + content.count(b"\n", 0, error.start)
         raise UnreadableError(f"is not UTF-8 text in line {line}. Save it as UTF-8.") from None

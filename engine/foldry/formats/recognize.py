@@ -1,12 +1,16 @@
 """Telling what a file is: by its first bytes when reading, by its suffix when writing."""
 
+import codecs
+import json
 import os
 import re
+from io import TextIOWrapper
 from pathlib import Path, PurePath
 from typing import IO, Literal
 
 from foldry.formats.errors import UnreadableError, blaming
 from foldry.formats.folder import open_file
+from foldry.formats.plain import decoded
 from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.options import Format
 
@@ -21,7 +25,6 @@ NUMPY = "holds NumPy arrays, not a model. Give it as sample inputs, beside an .o
 LFS_POINTER = "is a Git LFS pointer, not the file itself. Fetch the file with `git lfs pull`."
 LFS_SIGNATURE = b"version https://git-lfs"
 
-_BOM = rb"(?:\xef\xbb\xbf)?"
 _LOOK_ALIKES = {
     rb"\Z": "is empty. Export or download the model again.",
     LFS_SIGNATURE: LFS_POINTER,
@@ -38,11 +41,10 @@ _LOOK_ALIKES = {
     rb"\x89HDF": KERAS,
     rb"\x93NUMPY": NUMPY,
     rb"\x1f\x8b\x08|.{257}ustar": "is a tar or gzip archive. Unpack it, or give a zip.",
-    _BOM + rb"\s*<(?i:!doctype|html|head|body|\?xml|!--)": (
+    rb"\s*<(?i:!doctype|html|head|body|\?xml|!--)": (
         "is a web page, probably saved by a failed download. Download the file itself."
     ),
-    rb"\xff\xfe.\0|\xfe\xff\0": "is UTF-16 text. Save it as UTF-8.",
-    _BOM + rb"\s*ir_version\s*:": (
+    rb"\s*ir_version\s*:": (
         "is in protobuf's text format, not ONNX's. Load it with onnx.load and save it as .onnx."
     ),
 }
@@ -52,14 +54,14 @@ _SIGNATURES: dict[bytes, Format] = {
     rb"ML\xefR": "mlir",
 }
 _CONTROL_BYTE = rb"[\0-\x08\x0e-\x1f]"
-_JSON = _BOM + rb'\s*\{\s*"'
-_INDEX_EXPRESSIONS = _BOM + rb'\s*\{[^\n]*"(?:expr|vars)"\s*:'
+_JSON = rb'\s*\{\s*"'
+_INDEX_EXPRESSIONS = rb'\s*\{[^\n]*"(?:expr|vars)"\s*:'
 _TVMSCRIPT = (
-    rb"(?m)^" + _BOM + rb"[ \t]*(?:@[\w.]*(?:prim_func|ir_module|function)"
+    rb"(?m)^[ \t]*(?:@[\w.]*(?:prim_func|ir_module|function)"
     rb"|(?:# )?(?:from|import) tvm|\w+ = tvm\.ir\.load_json)\b"
 )
-_RELAX = rb"(?m)^" + _BOM + rb"[ \t]*@\w[\w.]*\.function\b"
-_MLIR = rb"(?m)^" + _BOM + rb'[ \t]*(?:"?func\.func\b|"builtin\.module"|module\b[^\n(]*\{)'
+_RELAX = r"[ \t]*@\w[\w.]*\.function\b"
+_MLIR = rb'(?m)^[ \t]*(?:"?func\.func\b|"builtin\.module"|module\b[^\n(]*\{)'
 _SIGNATURE_BYTES, _TEXT_BYTES = 1 << 10, 1 << 16
 
 
@@ -79,13 +81,17 @@ def format_of(path: Path) -> Format:
 def holds_relax(path: Path) -> bool:
     """Whether a file of TVMScript has a Relax function."""
     with open_file(path) as file:
-        return any(re.match(_RELAX, line) for line in file)
+        encoding = json.detect_encoding(file.read(4))
+        file.seek(0)
+        return any(re.match(_RELAX, line) for line in TextIOWrapper(file, encoding, "replace"))
 
 
 def recognize(file: IO[bytes], name: str) -> Format | Literal["zip"]:
     """What to read a file as. Files that users mistake for a model are refused by name."""
     text = file.read(_TEXT_BYTES)
     file.seek(0)
+    if text.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = decoded(text, "replace").encode()
     head = text[:_SIGNATURE_BYTES]
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return "zip"

@@ -20,8 +20,8 @@ from foldry.loops.ir import (
     Var,
 )
 from foldry.loops.knowledge import Knowledge, within
-from foldry.loops.operators import CHOICES, FLOATS, INTEGERS, apply
-from foldry.loops.traversal import read, sizes, walk
+from foldry.loops.operators import CHOICES, INTEGERS, apply
+from foldry.loops.traversal import sizes
 
 _TRUE, _FALSE = Const(True, "bool"), Const(False, "bool")
 
@@ -37,17 +37,6 @@ def simplify_indices(function: Function) -> Function:
     intervals |= dict.fromkeys(sizes(function), (-math.inf, math.inf))
     intervals |= {size: (0, math.inf) for size in shapes if isinstance(size, Var)}
     return replace(function, body=_body(function.body, Knowledge(intervals)))
-
-
-def count_index_operations(function: Function) -> int:
-    """How many integer operators the text has, apart from those on values read from memory."""
-    return sum(
-        isinstance(node, Op)
-        and node.op != "cast"
-        and all(arg.dtype not in FLOATS for arg in node.args)
-        and not read(node)
-        for node in walk(function)
-    )
 
 
 def _body(body: Body, known: Knowledge) -> Body:

@@ -1,7 +1,7 @@
 import pytest
 
 from foldry.formats.tvmscript import write
-from foldry.loops.indices import count_index_operations, simplify_indices
+from foldry.loops.indices import simplify_indices
 from foldry.loops.ir import Module
 from tests.engine.loops.handwritten import SIGNATURE, function_of
 
@@ -64,8 +64,3 @@ def test_simplifies(before, after):
 )
 def test_leaves_alone(body):
     assert text(simplify_indices(in_loops(body))) == text(in_loops(body))
-
-
-def test_counts_integer_operators_that_are_not_on_data():
-    function = in_loops("if i + j < 9:\n    B[i // 2, j] = A[i, j + 1] * 2 + 1\nF[i] = F[i] * 2.0")
-    assert count_index_operations(function) == 4

@@ -1,6 +1,5 @@
 """A file of MLIR, parsed by torch-mlir, and printed again in the manner in which it came."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from torch_mlir.dialects import torch
 
 from foldry.formats.errors import UnreadableError, blaming
 from foldry.formats.folder import open_file
+from foldry.formats.plain import decoded
 
 Op = Any
 Value = Any
@@ -32,8 +32,7 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.context = new_context()
         with blaming(repr(path.name)), open_file(path) as file:
-            content = file.read()
-            self._module = _parse(content.removeprefix(codecs.BOM_UTF8), self.context)
+            self._module, content = _parse(file.read(), self.context)
         self.root: Op = self._module.operation
         self._is_bytecode = content.startswith(_BYTECODE)
         self._is_generic = b'"func.func"' in content
@@ -51,9 +50,11 @@ class Document:
         return text
 
 
-def _parse(content: bytes, context: Any) -> Any:
+def _parse(content: bytes, context: Any) -> tuple[Any, bytes]:
+    """The module, and its bytecode or its text in UTF-8."""
     try:
-        return mlir.Module.parse(content, context)
+        content = content if content.startswith(_BYTECODE) else decoded(content).encode()
+        return mlir.Module.parse(content, context), content
     except UnicodeDecodeError:
         raise UnreadableError("is not UTF-8 text. Save it as UTF-8.") from None
     except mlir.MLIRError as error:

@@ -12,6 +12,7 @@ from foldry.formats.errors import UnreadableError
 from foldry.formats.onnx.encode import to_proto
 from foldry.formats.onnx.limits import is_about_depth, too_deep
 from foldry.formats.onnx.walk import tensors
+from foldry.formats.plain import decoded
 from foldry_schemas.errors import FoldryError
 
 MAX_WEIGHT_BYTES = 1 << 29
@@ -20,7 +21,7 @@ MAX_WEIGHT_BYTES = 1 << 29
 
 def parse(file: IO[bytes]) -> onnx.ModelProto:
     try:
-        return onnx.parser.parse_model(file.read().decode("utf-8-sig"))
+        return onnx.parser.parse_model(decoded(file.read()))
     except UnicodeDecodeError:
         raise UnreadableError("is neither an ONNX model nor UTF-8 text. Export it again.") from None
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:

@@ -28,7 +28,6 @@ _POINTS = {
     9: "1 -1 1/4 -1/4 2/3 -3/4 5/2 -8/3",
     10: "1 -1 0 2/7 -2/7 5/4 -5/4 7/3 -7/3",
 }
-MOST_PRODUCTS = max(_POINTS)
 
 
 class Transforms(NamedTuple):

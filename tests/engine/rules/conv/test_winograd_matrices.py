@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from foldry.rules.conv.winograd_matrices import MOST_PRODUCTS, transforms
+from foldry.rules.conv.winograd_matrices import _POINTS, transforms
 
 
-@pytest.mark.parametrize("products", range(2, MOST_PRODUCTS + 1))
+@pytest.mark.parametrize("products", _POINTS)
 def test_the_products_give_the_correlation(products):
     rng = np.random.default_rng(products)
     for taps in range(1, products + 1):
