@@ -81,7 +81,8 @@ def _tensor_names(text: str) -> list[str]:
 def _shape(text: str) -> tuple[str, list[int | str]]:
     match = re.fullmatch(r"(.+):\s*(\w+(?:\s*,\s*\w+)*|)", text)
     if not match:
-        raise argparse.ArgumentTypeError(f"write {text!r} as NAME:SIZES, as in image:1,3,224,224")
+        example = "image:1,3,224,224; in --set-shape, a name such as batch is a dynamic size"
+        raise argparse.ArgumentTypeError(f"write {text!r} as NAME:SIZES, as in {example}")
     return match[1], [int(size) if size.isdecimal() else size for size in _words(match[2])]
 
 

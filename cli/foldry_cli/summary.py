@@ -63,7 +63,7 @@ def _precision(precision: Precision) -> list[str]:
         "cosine similarity {:.4f}": point.cosine,
     }
     return [
-        "; ".join(f"{count} layers {variant}" for variant, count in variants.most_common()),
+        "; ".join(f"{variant} ({count})" for variant, count in variants.most_common()),
         ", ".join(text.format(value) for text, value in closeness.items() if value),
     ][: bool(variants) + bool(point.layers)]
 

@@ -15,5 +15,5 @@ def is_installed(module: str) -> bool:
 
 def require_extra(extra: str, module: str, purpose: str) -> None:
     if not is_installed(module):
-        message = f"{purpose} needs an extra. Install it with: {install_command(extra)}"
-        raise FoldryError("cannot-comply", message)
+        way_out = f"Install it where the job runs, with: {install_command(extra)}"
+        raise FoldryError("cannot-comply", f"{purpose} needs an extra. {way_out}")

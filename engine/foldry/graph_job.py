@@ -69,8 +69,7 @@ class GraphJob(Job):
     def run_on(self, source: formats.Source, inputs: Samples) -> Result:
         options = self._options
         before = summarize(source.model, source.format)
-        # Samples have to fit the shapes that are set.
-        declared = set_shapes(source.model, options.set_shape) if options.set_shape else []
+        declared = self._set_shapes(source.model) if options.set_shape else []
         samples = formats.read_samples(inputs, source.model)
         if options.max_error is not None:
             from foldry.precision.budgeting import require_usable
@@ -92,6 +91,13 @@ class GraphJob(Job):
             model, report = self._within_budget(model, report, samples)
         is_split = options.external_data or (source.external_data and not options.single_file)
         return GraphResult(model, report, is_split)
+
+    def _set_shapes(self, model: ir.Model) -> list[str]:
+        """Before the samples are read, which have to fit them."""
+        from foldry.checking.resizing import require_resizable
+
+        require_resizable(model, self._options.set_shape, self._scratch)
+        return set_shapes(model, self._options.set_shape)
 
     def _report_on(
         self, before: ModelSummary, model: ir.Model, log: Log, timing: Timing | None

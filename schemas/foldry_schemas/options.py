@@ -127,9 +127,11 @@ class Options(Document):
         return options
 
     @model_validator(mode="after")
-    def _has_one_layout(self) -> Self:
-        if self.external_data and self.single_file:
-            raise ValueError("give external_data or single_file, not both")
+    def _agree(self) -> Self:
+        if self.external_data and (self.single_file or self.to == "onnxtxt"):
+            raise ValueError("--external-data goes with neither --single-file nor text")
+        if self.plan and self.plan.lowered and self.max_error is None:
+            raise ValueError("this plan lowers precision, so give its --max-error and --inputs too")
         return self
 
     @classmethod
@@ -145,7 +147,8 @@ class Options(Document):
 
     @classmethod
     def _explain(cls, kind: str, location: tuple[int | str, ...], message: str) -> str:
-        name = ".".join(map(str, location))
+        name = ".".join(str(part) for part in location if "constrained-" not in str(part))
+        message = message.removeprefix("Value error, ")
         if kind != "extra_forbidden":
             return f"Option {name!r}: {message}." if name else f"Options: {message}."
         if close := get_close_matches(name, cls.model_fields, n=1):

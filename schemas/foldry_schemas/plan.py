@@ -55,5 +55,5 @@ def read_plan(path: Path) -> Plan:
     except OSError as error:
         cause = error.strerror
     except ValueError:
-        cause = "it is not a report that --report wrote"
+        cause = "it is not a report in JSON, as `--report R.json` writes"
     raise FoldryError("invalid-options", f"Cannot read a plan from {path.name!r}: {cause}.")

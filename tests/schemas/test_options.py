@@ -12,3 +12,15 @@ def test_every_mistake_is_named_at_once():
 
 def test_switches_can_be_written_positively():
     assert Options.parse({"verify": False, "benchmark": True}) == Options(no_verify=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"external_data": True, "single_file": True}, "neither --single-file"),
+        ({"plan": {"lowered": {"a": "dynamic"}}}, "give its --max-error"),
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(options, message):
+    with pytest.raises(FoldryError, match=message):
+        Options.parse(options)

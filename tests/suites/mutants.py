@@ -110,6 +110,9 @@ def mutant_of(model, rng):
         dim.Clear()
     inferred = onnx.shape_inference.infer_shapes(mutant, strict_mode=True, data_prop=True).graph
     types = {v.name: v.type for v in (*inferred.output, *inferred.value_info)}
+    for node in mutant.graph.node:  # Without a step, the runtime leaves their results unwritten.
+        if node.op_type in ("GRU", "LSTM", "RNN") and node.input[0] in types:
+            assert str(types[node.input[0]].tensor_type.shape.dim[0]).strip() != "dim_value: 0"
     for value in mutant.graph.output[len(model.graph.output) :]:
         value.type.CopyFrom(types[value.name])
     onnx.checker.check_model(mutant, full_check=True)

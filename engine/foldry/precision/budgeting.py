@@ -20,6 +20,8 @@ _ENOUGH_TO_JUDGE = 4
 _ENOUGH_ROWS = 100
 _MOST_CONFIRMATIONS = 3
 _NOISE_OF_POINTS = 1.03
+_TOO_HARMFUL = "it adds too much error for the time that it saves"
+_PLANNED = "the plan leaves it as it is"
 
 
 class Exact(NamedTuple):
@@ -73,6 +75,7 @@ class Budgeting:
                 return model, self._lowered(exact, bases[candidate.lowering], candidate, model, log)
         nothing = Candidate(next(iter(bases)), {}, self._point_of(exact))
         exact.report.notes.append("No lower precision was both faster and within the budget.")
+        exact.report.notes += self._doubts(nothing.point) if search.candidates else []
         return exact.model, self._described(exact, exact.report, nothing)
 
     def _replay(self, exact: Exact, variants: dict[str, str]) -> tuple[ir.Model, Report]:
@@ -113,7 +116,7 @@ class Budgeting:
             each.model_copy(update={"changes_results": True}) for each in count_applied(log)
         ]
         summary = (
-            f"With {point.layers} layers in lower precision, the error is {point.error:.2g} on the "
+            f"Layers in lower precision: {point.layers}. The error is {point.error:.2g} on the "
             f"samples, of {options.max_error:g} allowed. Before that step: {base.check.summary}"
         )
         check = {"verdict": "within-budget", "summary": summary, "max_error": point.error}
@@ -134,7 +137,7 @@ class Budgeting:
             calibration_samples=len(self._search.calibration),
             judging_samples=self._search.unseen,
             points=[first, *(each.point for each in self._search.candidates)],
-            layers=_layers(chosen),
+            layers=_layers(chosen, _PLANNED if self._options.plan else _TOO_HARMFUL),
         )
         return report
 
@@ -147,7 +150,7 @@ class Budgeting:
 
     def _doubts(self, point: Point) -> list[str]:
         search, doubts = self._search, []
-        if search.unseen < _ENOUGH_TO_JUDGE:
+        if search.unseen < _ENOUGH_TO_JUDGE and self._options.plan is None:
             doubts.append(
                 f"There are too few samples to tell how the budget holds on other inputs: "
                 f"{len(search.calibration)} to calibrate and {search.unseen} to judge. Foldry left "
@@ -161,7 +164,7 @@ class Budgeting:
         return doubts
 
 
-def _layers(chosen: Candidate) -> list[LayerPrecision]:
+def _layers(chosen: Candidate, otherwise: str) -> list[LayerPrecision]:
     lowering = chosen.lowering
     listed = {
         at: LayerPrecision(at=at, operator=operator, reason=reason)
@@ -170,7 +173,7 @@ def _layers(chosen: Candidate) -> list[LayerPrecision]:
     for at, layer in lowering.layers.items():
         if at not in listed:
             variant = chosen.variants.get(at)
-            reason = None if variant else "it adds too much error for the time that it saves"
+            reason = None if variant else otherwise
             listed[at] = LayerPrecision(
                 at=at, operator=layer.operator, variant=variant, reason=reason
             )

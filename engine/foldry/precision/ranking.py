@@ -1,7 +1,9 @@
 """Orders the ways of lowering a model from the most careful to the fastest."""
 
 import math
-from collections.abc import Callable, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -57,3 +59,9 @@ def steps(costs: Mapping[str, Mapping[str, Cost]]) -> list[Step]:
             found.append(Step(price, at, variant, variants[variant].saved_ms - now.saved_ms))
             now = variants[variant]
     return sorted(found, key=lambda step: step.price)
+
+
+def steps_within(ranked: Sequence[Step], share: float) -> int:
+    """How many steps from the front do no more than this share of the harm of all."""
+    harms = list(accumulate(step.price * step.saved_ms for step in ranked))
+    return bisect_right(harms, share * harms[-1])

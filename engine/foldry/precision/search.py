@@ -20,7 +20,7 @@ from foldry.precision.bench import Bench, results
 from foldry.precision.closeness import Budget, Evidence
 from foldry.precision.harms import harms
 from foldry.precision.lowering import Lowering
-from foldry.precision.ranking import Step, costs_of, steps
+from foldry.precision.ranking import Step, costs_of, steps, steps_within
 from foldry.precision.savings import savings
 from foldry.runtime import Feeds, Session
 from foldry.sites import Log
@@ -77,13 +77,15 @@ class Search:
         while good < count < bad:
             variants = {step.at: step.variant for step in ranked[:count]}
             self._say(f"Trying {len(variants)} of {len(lowering.layers)} layers in lower precision")
-            if self.attempt(lowering, variants).point.within_budget:
-                good = count
-            else:
-                bad = count
+            point = self.attempt(lowering, variants).point
+            good, bad = (count, bad) if point.within_budget else (good, count)
             if bad > len(ranked) or saved[bad] - saved[good] < _CLOSE_ENOUGH * saved[-1]:
                 break
             middle = int(np.searchsorted(saved, (saved[good] + saved[bad]) / 2))
+            if count == len(ranked) and point.expected_error:
+                # Errors are noisy, so halving would often leave a near miss too far behind.
+                share = (self._options.max_error or 0) / point.expected_error
+                middle = max(middle, steps_within(ranked, share**2)) if share < 1 else middle
             count = min(max(middle, good + 1), bad - 1)
 
     def attempt(self, lowering: Lowering, variants: Mapping[str, str]) -> Candidate:

@@ -1,11 +1,9 @@
 """`--set-shape`: what the model declares about its inputs."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from foldry.graph.facts import facts, operand
 from foldry.preparing.inferring import declared_shapes, inferred_graph
 from foldry.preparing.naming import named, quoted
 from foldry.preparing.tidying import defined_in, graphs_in, scopes
@@ -18,7 +16,6 @@ _UNKNOWN = ir.SymbolicDim(None)
 def set_shapes(model: ir.Model, wanted: Mapping[str, Sequence[int | str]]) -> list[str]:
     """Name or size the inputs' dimensions, and bring all other declarations in line."""
     inputs = [v for v in model.graph.inputs if not v.is_initializer()]
-    sound = _sound_reshapes(model)
     changed, pairs = [], list[tuple[Dim, Dim]]()
     for name, dims in wanted.items():
         value = named(name, inputs, f"--set-shape names {name!r}; the inputs are {quoted(inputs)}.")
@@ -29,12 +26,6 @@ def set_shapes(model: ir.Model, wanted: Mapping[str, Sequence[int | str]]) -> li
         value.shape = ir.Shape(dims)
         changed.append(value)
     _follow(model, changed, pairs)
-    if stuck := sorted(sound - _sound_reshapes(model)):
-        raise FoldryError(
-            "cannot-comply",
-            f"--set-shape cannot change these sizes: the Reshape that makes {stuck[0]!r} holds "
-            "the old ones. Export the model with dynamic axes.",
-        )
     _declare_outputs(model)
     return [f"Set the shape of {', '.join(f'{v.name!r} to {v.shape}' for v in changed)}."]
 
@@ -59,15 +50,3 @@ def _declare_outputs(model: ir.Model) -> None:
         if shape is not None and output.shape is not None and len(shape) == len(output.shape):
             pairs = zip(shape, output.shape, strict=True)
             output.shape = ir.Shape([old if new == _UNKNOWN else new for new, old in pairs])
-
-
-def _sound_reshapes(model: ir.Model) -> set[str]:
-    """The results of all Reshapes but those that cannot keep the number of elements."""
-    sound = set()
-    for node in inferred_graph(model):
-        if node.op_type == "Reshape":
-            before, after = facts(operand(node, 0)).shape, facts(node.outputs[0]).shape
-            is_static = after is not None and all(isinstance(dim, int) for dim in after)
-            if not is_static or before is None or math.prod(before) == math.prod(after or ()):
-                sound.add(str(node.outputs[0].name))
-    return sound

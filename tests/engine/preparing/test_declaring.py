@@ -46,14 +46,15 @@ def test_a_new_name_replaces_the_old_one_everywhere():
     [
         ({"z": [1]}, "the inputs are 'x'"),
         ({"x": [4]}, "keep the rank"),
-        ({"x": ["batch", 4]}, "the Reshape that makes 'y' holds the old ones"),
-        ({"x": [2, 4]}, "the Reshape that makes 'y' holds the old ones"),
+        ({"x": ["batch", 4]}, r"does not run with 'x' as \[2, 4\]"),
+        ({"x": [2, 4]}, "holds the old ones"),
     ],
 )
 def test_an_impossible_shape_is_refused(shape, message):
-    model = parse("g (float[1, 4] x) => (float[2, 2] y) { y = Reshape(x, s) }", s=[2, 2])
+    text = "g (float[1, 4] x) => (float[1, 2] y) { row = Reshape(x, s)  y = Gemm(row, w) }"
+    model = parse(text, s=[1, -1], w=weight(4, 2))
     with pytest.raises(FoldryError, match=message):
-        foldry.optimize(model, set_shape=shape)
+        foldry.optimize(model, set_shape=shape, no_verify=True)
 
 
 def test_outputs_are_dropped_by_name_but_not_all():

@@ -54,3 +54,11 @@ def test_impossible_sizes_are_refused(samples, options, message):
     with pytest.raises(FoldryError, match=message) as refusal:
         prepared(samples, **options)
     assert refusal.value.code == "invalid-options"
+
+
+def test_fixed_sizes_reach_outputs_through_functions():
+    model = parse("""<ir_version: 10, opset_import: ["" : 17, "local" : 1]>
+        g (float[N, 4] x) => (float[N, 4] y) { y = local.f(x) }
+        <domain: "local", opset_import: ["" : 17]> f (a) => (b) { b = Relu(a) }""")
+    fixed = prepare(ir.from_proto(model), [], Options(shape={"x": [3, 4]}, fix_shapes=True))
+    assert fixed.model.graph.outputs[0].shape == [3, 4]

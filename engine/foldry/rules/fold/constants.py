@@ -21,7 +21,7 @@ from foldry.graph.facts import (
 from foldry.graph.operators import bodies, captures
 from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, expect, rule
-from foldry.rules.fold.unrounded import LONGEST_CHAIN, has_float16, is_inside_chain
+from foldry.rules.fold.unrounded import LONGEST_CHAIN, has_float16, has_overflowed, is_inside_chain
 from foldry.weights import Array, byte_count
 
 _NODE_BYTES = 128
@@ -57,6 +57,7 @@ def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
         _expect_bounded(step, max(budget, _MOST_PASSING_BYTES))
     _compute(cone, known, g.workspace.model.opset_imports)
     expect(all(isinstance(known[value], np.ndarray) for value in wanted))
+    expect(not any(has_overflowed(known[value], node, leaves) for value in wanted))
     expect(sum(_stored_bytes(known[value]) for value in wanted) <= budget)
     for value in leaves:
         value.meta["duplicates"] = value.meta.get("duplicates", 0) - _own_copies(value, cone)

@@ -4,10 +4,12 @@ The runtime keeps float32 from one such operator to the next. Folding them one b
 at each, and so lose a small term or overflow, so the chain is folded whole, at its end.
 """
 
+import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import facts, is_literal, operands
+from foldry.graph.facts import constant, facts, is_literal, operands
 from foldry.graph.operators import ELEMENTWISE, REDUCTIONS, SOFTMAXES, is_pure
+from foldry.weights import Array
 
 LONGEST_CHAIN = 128
 _ROUNDING = (ELEMENTWISE | REDUCTIONS | SOFTMAXES | {"Gemm", "MatMul"}) - {"Cast"}
@@ -24,6 +26,14 @@ def is_inside_chain(node: ir.Node) -> bool:
         return False
     is_inexact = node.op_type in _ROUNDING or not all(map(is_literal, operands(node)))
     return is_inexact and any(map(_will_fold, result.consumers()))
+
+
+def has_overflowed(result: Array, node: ir.Node, sources: list[ir.Value]) -> bool:
+    """The runtime would hand the finite number to the next operator."""
+    if result.dtype != np.float16 or node.op_type == "Cast" or not np.isinf(result).any():
+        return False
+    floats = [constant(v) for v in sources if facts(v).dtype == ir.DataType.FLOAT16]
+    return bool(floats) and not any(np.isinf(array).any() for array in floats)
 
 
 def _will_fold(reader: ir.Node) -> bool:

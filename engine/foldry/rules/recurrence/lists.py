@@ -17,7 +17,9 @@ def listed_frames(node: ir.Node, g: Builder) -> ir.Value:
     axis = axis_of(split, rank(whole))
     if node.op_type == "SequenceLength":
         return g.op("Gather", g.op("Shape", whole), axis)
-    keeps_axis = size is not None or param(split, "keepdims")
+    keeps_axis = param(
+        split, "keepdims"
+    )  # The runtime heeds it with a size too, as exporters expect.
     return g.op("Gather", whole, g.reshape(operand(node, 1), [1] if keeps_axis else []), axis=axis)
 
 

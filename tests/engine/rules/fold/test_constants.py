@@ -113,3 +113,8 @@ def test_an_output_whose_type_has_no_identity_keeps_its_operator():
     model = parse("g () => (float8e8m0[2] y) { y = Cast<to = 24>(w) }", opset=25, w=[1.0, 4.0])
     model.ir_version = 12
     assert rewritten(model, feeds=[]).ops == ["Cast"]
+
+
+def test_a_constant_that_overflows_only_in_float16_is_not_stored():
+    text = "g (float16[2] x) => (float16[2] y) { large = Pow(w, two)  y = Div(x, large) }"
+    assert "Pow" in rewritten(parse(text, w=np.float16(300), two=np.float16(2))).ops

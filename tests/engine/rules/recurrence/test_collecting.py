@@ -60,3 +60,14 @@ def test_a_result_that_no_step_changes_is_still_handed_out_for_each():
         r=weight(4, 4, seed=2),
     )
     assert rewritten(model).counts["RNN"] == 1
+
+
+def test_frames_of_size_one_lose_their_axis_as_in_the_runtime():
+    text = """g (float[3, 4] x, int64 i) => (float[?] y) {
+        pieces = SplitToSequence <axis = 1, keepdims = 0> (x, size)
+        frame = SequenceAt (pieces, i)  dims = Shape (frame)  y = Cast <to = 1> (dims)
+    }"""
+    assert (
+        "SequenceAt"
+        not in rewritten(model(text, size=1), [{"x": weight(3, 4), "i": np.array(1)}]).ops
+    )

@@ -10,7 +10,8 @@ const { html } = lib;
 function Points({ points, budget }) {
   const shown = points.filter((point) => point.error != null);
   const chosen = shown.filter((point) => point.chosen);
-  const edge = Math.min(Math.max(budget, ...shown.map((point) => point.error)) * 1.1, budget * 4);
+  const edge = Math.min(Math.max(budget, ...shown.map((point) => point.expected_error)) * 1.1, budget * 4);
+  const speedups = shown.map((point) => point.speedup);
   const at = { x: "error", y: "speedup" };
   const colour = (point) => `var(--${point.within_budget ? "after" : "before"})`;
   const options = (width) => ({
@@ -18,8 +19,9 @@ function Points({ points, budget }) {
     marginLeft: 52,
     marginTop: 28,
     marginBottom: 40,
-    x: { domain: [0, edge], clamp: true, ticks: width / 110, label: "Error", labelOffset: 36 },
+    x: { domain: [0, edge], clamp: true, ticks: width / 110, label: "Error", labelOffset: 36, insetLeft: 28 },
     y: {
+      domain: [Math.min(1, ...speedups), Math.max(1.25, ...speedups)],
       grid: true,
       nice: true,
       ticks: 5,
@@ -31,6 +33,7 @@ function Points({ points, budget }) {
     marks: [
       lib.ruleX([budget], { strokeDasharray: "4 3" }),
       lib.text(["budget"], { x: budget, frameAnchor: "top", dy: -14 }),
+      lib.ruleY(shown, { y: "speedup", x1: "error", x2: "expected_error", stroke: colour }),
       lib.dot(shown, { ...at, r: 5, fill: colour, title: (point) => plural(point.layers, "layer") }),
       lib.dot(chosen, { ...at, r: 9 }),
       lib.text(chosen, { ...at, text: () => "chosen", dy: -18, fontWeight: 600 }),
@@ -64,7 +67,7 @@ export function Precision({ precision, budget }) {
     `Calibrated on ${plural(calibration_samples, "sample")} and judged on ${count(judging_samples)} more.`,
     agreement != null && `Top-1 agreement ${(agreement * 100).toFixed(1)}%.`,
     cosine != null && `Cosine similarity ${cosine.toFixed(4)}.`,
-    "Grey points miss the budget or a floor, or leave too little room for other inputs.",
+    "A line reaches the error expected on other inputs. Grey points miss the budget or a floor.",
   ];
   return html`
     <${Card} title="Speed against error" hint=${hint.filter(Boolean).join(" ")}>
