@@ -126,3 +126,13 @@ def test_a_loud_sample_that_overflows_is_toned_down(tmp_path):
     _, cases = establish(model, [], Options(), Stage(model, tmp_path))
     assert len(cases) >= 8
     assert all(np.isfinite(result).all() for case in cases for result in case.expected.values())
+
+
+def test_a_decoder_with_a_cache_is_timed_on_one_new_token(tmp_path):
+    text = """g (int64[B, T] ids, float[B, 1, P, 4] past) => (float[B, 1, ?, 4] present) {
+        rows = Gather(table, ids)  new = Unsqueeze(rows, heads)
+        present = Concat<axis = 2>(past, new)
+    }"""
+    model = formats.read(parse(text, table=weight(50, 4), heads=[1])).model
+    feeds, _ = timing_feeds(model, [], Options(), tmp_path)
+    assert (feeds["ids"].shape, feeds["past"].shape) == ((1, 1), (1, 1, 128, 4))

@@ -70,6 +70,11 @@ class Layout:
             for each, _ in self._places[dimension]
         )
 
+    def is_step(self, dimension: str) -> bool:
+        """Whether it counts the new tokens of a decoder that has a cache."""
+        has_ids = any(e.dtype.is_integer() and not e.role.masks for e, _ in self._places[dimension])
+        return has_ids and any(map(self.is_past, self._places))
+
     def shapes(self, relations: Relations, sizes: Mapping[str, int]) -> Shapes:
         def size(dimension: Dimension) -> int:
             if isinstance(dimension, int):

@@ -19,6 +19,8 @@ from foldry_schemas.errors import FoldryError
 _ENOUGH_ELEMENTS = 400_000
 """Batches are cut down to this, and large samples stop at three once they have fed this many."""
 _MOST_RUNAWAYS = 3
+_SLOW_WHEN_SMALL = 0.5
+"""Seconds. At the usual sizes, the dozens of runs that timing takes would last many minutes."""
 
 
 class Accepted(NamedTuple):
@@ -64,16 +66,17 @@ class Search:
             return None
         if self._generator.requested:
             return self._at_requested_shape(footing, Style(0)).feeds
+        small = self._first(footing, [footing.shapes(), footing.shapes(Variation(2))], Style(0))
         layout = footing.layout
         usual = {
-            d: max(size, 224 if layout.is_spatial(d) else 128)
+            d: 1 if layout.is_step(d) else max(size, 224 if layout.is_spatial(d) else 128)
             for d, size in footing.sizes.items()
             if not layout.is_batch(d)
         }
         larger = replace(footing, sizes={**footing.sizes, **usual}).shapes()
-        options = [larger] if element_count(larger) <= MOST_ELEMENTS else []
-        options += [footing.shapes(), footing.shapes(Variation(2))]
-        accepted = self._first(footing, options, Style(0))
+        is_slow = small is not None and small.seconds > _SLOW_WHEN_SMALL
+        options = [] if is_slow or element_count(larger) > MOST_ELEMENTS else [larger]
+        accepted = self._first(footing, options, Style(0)) or small
         return accepted.feeds if accepted else None
 
     @cached_property

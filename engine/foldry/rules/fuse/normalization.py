@@ -11,6 +11,8 @@ import onnx_ir as ir
 
 from foldry.graph.facts import (
     dtype,
+    operand,
+    operands,
     shape,
     static,
 )
@@ -18,7 +20,9 @@ from foldry.rewriting import (
     Builder,
     NoMatch,
     expect,
+    is_private,
     made_by,
+    producer,
     require,
     rule,
 )
@@ -81,6 +85,15 @@ def _distributed(scaled: Term, offset: Term, *bias: Term) -> tuple[Spread, Produ
 def rms_norm(node: ir.Node, g: Builder) -> ir.Value:
     """x / sqrt(mean(x²) + epsilon) -> RMSNormalization(x)."""
     return _build(g, _RMS, node, *first_match(_rescaled, _quotients(node)))
+
+
+@rule("fuse.rms-as-quotient", on="Mul")
+def rms_as_quotient(node: ir.Node, g: Builder) -> ir.Value:
+    """x * (1 / sqrt(mean(x²) + epsilon)) -> x / sqrt(…), which the runtime fuses at any opset."""
+    x, inverse = sorted(operands(node), key=lambda value: made_by(value, "Reciprocal") is not None)
+    root = operand(producer(inverse, "Reciprocal"), 0)
+    expect(is_private(inverse) and moments.mean_square(operand(producer(root, "Sqrt"), 0)).x is x)
+    return g.op("Div", x, root)
 
 
 def _rescaled(value: ir.Value, root: ir.Value, rest: Product) -> tuple[Spread, Product]:

@@ -118,3 +118,13 @@ def test_a_variance_of_centered_values_is_the_same_if_the_axes_are(axis, is_fuse
         m = ReduceMean<axes = [-1]>(x)  c = Sub(x, m)  y = Div(c, root)
     }}"""
     assert ("LayerNormalization" in rewritten(parse(text, epsilon=1e-5)).ops) == is_fused
+
+
+# The runtime has no kernel for the norm of another tensor, and a division costs more.
+@pytest.mark.parametrize(("scaled", "divides"), [("x", True), ("other", False)])
+def test_before_opset_23_an_rms_norm_is_spelled_as_the_runtime_fuses_it(scaled, divides):
+    text = f"""g (float[3, 8] x, float[3, 8] other) => (float[3, 8] y) {{
+        p = Pow(x, two)  m = ReduceMean<axes = [-1]>(p)  e = Add(m, epsilon)  r = Sqrt(e)
+        k = Reciprocal(r)  n = Mul({scaled}, k)  y = Mul(w, n)
+    }}"""
+    assert ("Div" in rewritten(parse(text, two=2.0, epsilon=1e-5, w=weight(8))).ops) == divides
