@@ -33,8 +33,9 @@ _SETTINGS = {
 
 
 def usual_url(data_dir: Path) -> str:
-    """Where the Redis of `data_dir` listens, unless the path is too long for a socket."""
-    return _url(_usual_socket(data_dir))
+    """Where the Redis of `data_dir` listens. A path too long for a socket is a link to it."""
+    socket = _usual_socket(data_dir)
+    return _url(socket.readlink() if socket.is_symlink() else socket)
 
 
 @contextmanager
@@ -50,7 +51,11 @@ def running(data_dir: Path) -> Iterator[str]:
         lock = stack.enter_context((folder / "lock").open("w")).fileno()
         _take(lock, data_dir)
         if len(os.fsencode(socket)) > _LONGEST_SOCKET_PATH:
-            socket = Path(stack.enter_context(tempfile.TemporaryDirectory()), socket.name)
+            link = socket
+            socket = Path(stack.enter_context(tempfile.TemporaryDirectory()), link.name)
+            link.unlink(missing_ok=True)
+            link.symlink_to(socket)
+            stack.callback(link.unlink, missing_ok=True)
         (folder / _LOG).write_text("")
         run = stack.enter_context(ExitStack())
         process = run.enter_context(_started(folder, socket, lock))

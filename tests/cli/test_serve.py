@@ -88,3 +88,9 @@ def test_a_worker_without_a_redis_says_so(tmp_path):
     done = foldry("worker", "--data-dir", tmp_path)
     assert done.returncode == 5
     assert "FOLDRY_REDIS_URL" in done.stderr
+
+
+def test_a_worker_finds_the_redis_of_a_folder_whose_path_is_too_long_for_a_socket(tmp_path):
+    folder = tmp_path / ("long" * 30)
+    with private_redis.running(folder) as url:
+        assert private_redis.usual_url(folder) == url
