@@ -34,7 +34,7 @@ def test_from_a_model_to_its_download_its_graph_and_a_comparison(page, server, f
 
     expect(page.locator(".verdict")).to_contain_text("2 given")
     expect(page.locator(".verdict")).to_contain_text("3 → 1 nodes")
-    assert page.get_by_role("img", name="median").locator("circle").count() > 10
+    expect(page.get_by_role("img", name="median").locator("circle").nth(10)).to_be_attached()
     expect(page.get_by_role("img", name="Time by operator").locator("svg")).to_be_visible()
     expect(page.locator(".drawings .before").get_by_role("img", name="Identity")).to_be_visible()
     assert_is_optimized_layer(downloaded(page, "Download").read_bytes())
