@@ -11,7 +11,7 @@ class Point(Document):
     speedup: float
     """Over the original, from a few interleaved runs."""
     error: float | None
-    """The largest on the samples; None if shapes or finiteness changed."""
+    """The largest on the samples, up to one that misses; None if shapes or finiteness changed."""
     expected_error: float | None
     """What the samples suggest that 99 in 100 inputs like them stay below."""
     agreement: float | None = None

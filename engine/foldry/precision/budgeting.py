@@ -64,11 +64,11 @@ class Budgeting:
         search, plan = self._search, self._options.plan
         if plan is not None:
             return self._replay(exact, plan.lowered)
-        bases = {}
+        bases, timing = {}, exact.report.timing
         for base in (exact, *others):
             lowering = search.lowering_of(base.model, frozenset(base.report.plan.untied))
             bases[lowering] = base.report
-            search.explore(lowering)
+            search.explore(lowering, timing.after.median_ms if timing else 0)
         for candidate in self._best()[:_MOST_CONFIRMATIONS]:
             model, log = candidate.build()
             if search.confirm(candidate, model) and self._beats(exact.model, model):

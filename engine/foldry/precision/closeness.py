@@ -66,6 +66,10 @@ class Budget:
             np.concatenate([np.empty(0), *tolerances]),
         )
 
+    def is_exceeded(self, deviations: Sequence[Deviation]) -> bool:
+        """Whether no further sample can make up for these."""
+        return any(each.error > self._error for each in deviations)
+
     def evidence(self, deviations: Sequence[Deviation], unseen: int) -> Evidence:
         """The first `unseen` samples took no part in calibration."""
         errors = [each.error for each in deviations]

@@ -52,13 +52,16 @@ class Lowering:
             seen = observe(self.model, watched, samples, bench)
         for at, layer in self.layers.items():
             if not all(name in seen and seen[name].is_usable for name in layer.watched()):
-                self.left[at] = layer.operator, "the samples give it no finite input"
+                self.leave(at, "the samples give it no finite input")
             elif options.device == "cpu":
                 self.noises[at] = layer.calibrate(seen)
             elif all(fits_half(seen[name]) for name in layer.watched()):
                 self.noises[at] = {HALF: 1}
             else:
-                self.left[at] = layer.operator, "its values are too large for float16"
+                self.leave(at, "its values are too large for float16")
+
+    def leave(self, at: str, reason: str) -> None:
+        self.left[at] = self.layers[at].operator, reason
 
     def build(self, variants: Mapping[str, str]) -> tuple[ir.Model, Log]:
         """`variants` says which layers to lower, and how."""

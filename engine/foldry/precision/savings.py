@@ -40,7 +40,7 @@ def savings(
             reason = _objection(question, build)
         if not found.get(site.at):
             found.pop(site.at, None)
-            lowering.left[site.at] = lowering.layers[site.at].operator, reason
+            lowering.leave(site.at, reason)
 
     lowering.rewrite(
         lowering.model.clone(),

@@ -24,13 +24,16 @@ from foldry.precision.ranking import Step, costs_of, steps, steps_within
 from foldry.precision.savings import savings
 from foldry.runtime import Feeds, Session
 from foldry.sites import Log
+from foldry.timing.race import NOISE
 from foldry_schemas.options import Options
 from foldry_schemas.precision import Point
 
 _MOST_SAMPLES = 8
 """For calibrating, and again for judging during the search. The result is judged on all."""
+_FEWEST_SAMPLES = 2
+"""For a model that has missed the budget already."""
 _CLOSE_ENOUGH = 0.02
-"""Of the time that lowering everything saves."""
+"""Of the time that the result takes."""
 _ROUNDS, _ROUND_SECONDS = 3, 0.2
 
 
@@ -69,9 +72,9 @@ class Search:
         self._say("Calibrating")
         return Lowering(model, self.calibration, self._bench, self._options, untied)
 
-    def explore(self, lowering: Lowering) -> None:
+    def explore(self, lowering: Lowering, exact_ms: float) -> None:
         """Bisect for the most steps that the budget allows."""
-        ranked = self._ranked(lowering)
+        ranked = self._ranked(lowering, exact_ms)
         saved = [0, *accumulate(step.saved_ms for step in ranked)]
         good, bad, count = 0, len(ranked) + 1, len(ranked)
         while good < count < bad:
@@ -79,7 +82,8 @@ class Search:
             self._say(f"Trying {len(variants)} of {len(lowering.layers)} layers in lower precision")
             point = self.attempt(lowering, variants).point
             good, bad = (count, bad) if point.within_budget else (good, count)
-            if bad > len(ranked) or saved[bad] - saved[good] < _CLOSE_ENOUGH * saved[-1]:
+            result_ms = max(exact_ms - saved[good], saved[good])
+            if bad > len(ranked) or saved[bad] - saved[good] < _CLOSE_ENOUGH * result_ms:
                 break
             middle = int(np.searchsorted(saved, (saved[good] + saved[bad]) / 2))
             if count == len(ranked) and point.expected_error:
@@ -90,11 +94,12 @@ class Search:
 
     def attempt(self, lowering: Lowering, variants: Mapping[str, str]) -> Candidate:
         model, _ = lowering.build(variants)
-        got = results(self._bench.open(model), self._judging)
-        deviations = [*map(self._budget.deviation, self._expected, got)]
-        evidence = self._budget.evidence(deviations, len(self._held_out))
-        session = self._bench.open(model, timed=True)
-        point = Point(layers=len(variants), speedup=self._speedup(session), **_facts(evidence))
+        session = self._bench.open(model)
+        evidence = self._evidence(session)
+        if self._options.threads:
+            session = self._bench.open(model, timed=True)
+        speedup = self._speedup(session, _ROUNDS if evidence.will_hold else 1)
+        point = Point(layers=len(variants), speedup=speedup, **_facts(evidence))
         self.candidates.append(Candidate(lowering, dict(variants), point))
         return self.candidates[-1]
 
@@ -116,10 +121,20 @@ class Search:
         point.within_budget &= worst.is_met
         return point.within_budget
 
-    def _ranked(self, lowering: Lowering) -> list[Step]:
+    def _evidence(self, session: Session) -> Evidence:
+        deviations = []
+        for expected, got in zip(self._expected, results(session, self._judging), strict=True):
+            deviations.append(self._budget.deviation(expected, got))
+            if len(deviations) >= _FEWEST_SAMPLES and self._budget.is_exceeded(deviations):
+                break
+        return self._budget.evidence(deviations, len(self._held_out))
+
+    def _ranked(self, lowering: Lowering, exact_ms: float) -> list[Step]:
         self._say(f"Timing {len(lowering.noises)} layers in lower precision")
         saved = savings(lowering, self._samples[0], self._options, self._scratch)
-        if not saved:
+        if sum(max(each.values()) for each in saved.values()) <= NOISE * exact_ms:
+            for at in saved:
+                lowering.leave(at, "all layers together would save too little to measure")
             return []
         costs = costs_of(
             saved,
@@ -130,13 +145,13 @@ class Search:
         )
         return steps(costs)
 
-    def _speedup(self, session: Session) -> float:
+    def _speedup(self, session: Session, rounds: int) -> float:
         """Enough for a plot. The result itself is timed with care later."""
         device, feeds = self._options.device, self._samples[0]
         calls = [runtime.bind_for_timing(each, feeds, device) for each in (self._baseline, session)]
         ratios, started = list[float](), time.perf_counter()
         calls[1]()
-        while len(ratios) < _ROUNDS or time.perf_counter() - started < _ROUND_SECONDS:
+        while len(ratios) < rounds or time.perf_counter() - started < _ROUND_SECONDS:
             before, after = (timeit(call, number=1) for call in calls)
             ratios.append(before / after)
         return median(ratios)

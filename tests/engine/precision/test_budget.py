@@ -53,6 +53,16 @@ def test_a_budget_that_nothing_meets_gives_the_exact_result(halved_times):
     assert "No lower precision" in result.report.notes[-1]
 
 
+def test_savings_within_the_noise_are_not_searched(monkeypatch):
+    monkeypatch.setattr(
+        "foldry.precision.search.savings",
+        lambda lowering, *_: {at: {"int8": 1e-9} for at in lowering.noises},
+    )
+    precision = optimized(perceptron(), samples(32, 512)).report.precision
+    assert [point.layers for point in precision.points] == [0]
+    assert all("too little to measure" in layer.reason for layer in precision.layers)
+
+
 def test_repeated_samples_are_too_few(halved_times):
     report = optimized(perceptron(), samples(32, 512, count=1) * 8, max_error=1).report
     assert (report.precision.calibration_samples, report.precision.judging_samples) == (1, 0)
