@@ -1,7 +1,8 @@
 """How close two floating-point results must be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,15 @@ def tolerance_for(
     """The tolerance of one output, from its values on all samples and the user's choices."""
     arrays = list(float_arrays(list(results)))
     default = max([coarsest, *(default_tolerance(ir.DataType.from_numpy(a.dtype)) for a in arrays)])
-    magnitudes = sorted(filter(None, map(typical_magnitude, arrays)))
     return Tolerance(
         rtol=default if rtol is None else rtol,
         atol=default if atol is None else atol,
-        magnitude=magnitudes[(len(magnitudes) - 1) // 2] if magnitudes else 0.0,
+        magnitude=usual_magnitude(map(typical_magnitude, arrays)),
     )
+
+
+def usual_magnitude(by_sample: Iterable[float]) -> float:
+    return median_low([*filter(None, by_sample)] or [0.0])
 
 
 def coarsest_on_the_way(graph: ir.Graph) -> dict[str | None, float]:

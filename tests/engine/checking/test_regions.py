@@ -29,6 +29,18 @@ def test_a_fault_smaller_than_the_amplified_rounding_is_still_caught(mismatch):
     assert "the rewritten value 'y'" in found
 
 
+def test_a_region_that_cancels_on_one_sample_has_the_magnitude_of_the_others(checker):
+    def centred(lines):
+        # A batch of one is its own mean.
+        text = AMPLIFIER % (f"m = ReduceMean<axes = [0]>(x)  {lines}", "y = Sin(big)")
+        return parse(text, a=A, b=B, c=A @ B, gain=1000.0)
+
+    original = centred("d = Sub(x, m)  t = MatMul(d, a)  h = MatMul(t, b)")
+    candidate = centred("u = MatMul(x, c)  v = MatMul(m, a)  w = MatMul(v, b)  h = Sub(u, w)")
+
+    assert checker(original).mismatch(formats.read(candidate).model) is None
+
+
 def test_a_steady_model_is_held_to_the_tolerance_end_to_end(mismatch):
     # The region is within tolerance, but what the sine makes of it is not, nor is it rounding.
     assert "output 'y'" in mismatch(apart(2.0), joined(2.0, np.float32(1.00009)))
