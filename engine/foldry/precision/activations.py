@@ -23,6 +23,8 @@ class Activations:
     mean: Array
     rows: Array
     """A random choice of positions."""
+    peaks: Array
+    """The largest magnitude in each sample."""
 
     @property
     def is_usable(self) -> bool:
@@ -46,7 +48,9 @@ def observe(
             array = np.moveaxis(arrays[name], axis, -1)
             if len(rows := array.reshape(-1, array.shape[-1])):
                 chosen = random.permutation(len(rows))[: _ROWS // len(samples)]
-                seen[name].append(Activations(rows.min(0), rows.max(0), rows.mean(0), rows[chosen]))
+                low, high = rows.min(0), rows.max(0)
+                peaks = np.maximum(high, -low)[None]
+                seen[name].append(Activations(low, high, rows.mean(0), rows[chosen], peaks))
     return {name: together(parts) for name, parts in seen.items() if parts}
 
 
@@ -56,4 +60,5 @@ def together(parts: Sequence[Activations]) -> Activations:
         high=np.max([part.high for part in parts], axis=0),
         mean=np.mean([part.mean for part in parts], axis=0),
         rows=np.concatenate([part.rows for part in parts]),
+        peaks=np.concatenate([part.peaks for part in parts]),
     )

@@ -5,14 +5,14 @@ make such tensors can divide by it, and those that read them multiply, at no cos
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import operand, operands, param
 from foldry.precision import smoothing
-from foldry.precision.activations import together
+from foldry.precision.activations import Activations, together
 from foldry.precision.convolutions import is_convolution
 from foldry.precision.layer import Seen, stored
 from foldry.rewriting import edit
@@ -41,7 +41,7 @@ def equalize(graph: ir.Graph, seen: Seen) -> bool:
             continue
         rows = [_by_input_channel(n) for n in stream.readers if param(n, "group") == 1]
         matrix = np.hstack(rows) if rows else np.ones((*channels, 1), np.float32)
-        scale = smoothing.best(together(known), matrix).scale
+        scale = smoothing.best(together([*map(_with_rare_peaks, known)]), matrix).scale
         for node in stream.makers:
             for position, value in enumerate(operands(node)[1:], 1):
                 _store(node, position, (stored(value).T / scale).T, spill)
@@ -51,6 +51,16 @@ def equalize(graph: ir.Graph, seen: Seen) -> bool:
             _store(node, 1, (kernel.T * factors.T).T, spill)
         changed = True
     return changed
+
+
+def _with_rare_peaks(seen: Activations) -> Activations:
+    """A feature that no sample shows may get as loud as one that a single sample shows.
+
+    A fixed grid would clip it, had its channel been amplified to fit the samples.
+    """
+    ordered = np.sort(seen.peaks, axis=0)
+    loudest, usual = ordered[-1], ordered[-2:][0]
+    return replace(seen, high=np.maximum(seen.high, loudest[usual <= np.median(usual)].max()))
 
 
 def _streams(graph: ir.Graph) -> Iterator[_Stream]:

@@ -85,6 +85,22 @@ def test_channels_are_evened_out_only_where_nothing_else_reads_them(tmp_path):
     assert error(run(exposed, feeds), run(lowering_of(exposed, feeds, tmp_path).model, feeds)) == 0
 
 
+def test_a_feature_that_calibration_did_not_see_is_not_clipped(tmp_path):
+    def showing(feature):
+        x = np.full((1, 16, 4, 4), 0.1, np.float32)
+        x[0, feature] = 4
+        return {"x": x}
+
+    text = "g (float[1, 16, 4, 4] x) => (float[1, 16, 4, 4] y)"
+    same = np.eye(16, dtype=np.float32)[..., None, None]
+    model = parse(text + " { c = Conv (x, k) r = Relu (c) y = Conv (r, k) }", k=same)
+    lowering = lowering_of(model, [showing(feature) for feature in range(4)], tmp_path)
+    lowered, _ = lowering.build(dict.fromkeys(lowering.layers, "int8, static"))
+
+    unseen = [showing(9)]
+    assert error(run(model, unseen), run(lowered, unseen)) < 0.02
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_no_two_neighbouring_weights_can_saturate_sixteen_bits(seed):
     random = np.random.default_rng(seed)
