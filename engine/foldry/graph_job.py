@@ -12,7 +12,7 @@ from foldry import formats, rules
 from foldry.graph_result import GraphResult, summarize
 from foldry.job import UNCHECKED, Job, Model, OnProgress, Samples
 from foldry.planning import plan_of, restrictions_of
-from foldry.preparing import prepare, require_allowed, set_shapes
+from foldry.preparing import prepare, require_allowed
 from foldry.result import Result
 from foldry.rewriting.driver import Choose, Restrictions, rewrite
 from foldry.rewriting.rule import Phase
@@ -94,10 +94,9 @@ class GraphJob(Job):
 
     def _set_shapes(self, model: ir.Model) -> list[str]:
         """Before the samples are read, which have to fit them."""
-        from foldry.checking.resizing import require_resizable
+        from foldry.checking.resizing import resize
 
-        require_resizable(model, self._options.set_shape, self._scratch)
-        return set_shapes(model, self._options.set_shape)
+        return resize(model, self._options.set_shape, self._scratch)
 
     def _report_on(
         self, before: ModelSummary, model: ir.Model, log: Log, timing: Timing | None

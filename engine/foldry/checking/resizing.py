@@ -13,7 +13,13 @@ from foldry_schemas.options import Options
 Shapes = Mapping[str, Sequence[int | str]]
 
 
-def require_resizable(model: ir.Model, wanted: Shapes, scratch: Path) -> None:
+def resize(model: ir.Model, wanted: Shapes, scratch: Path) -> list[str]:
+    """Declare the sizes of `--set-shape`, if the model runs at them. Returns notes."""
+    _require_resizable(model, wanted, scratch)
+    return set_shapes(model, wanted)
+
+
+def _require_resizable(model: ir.Model, wanted: Shapes, scratch: Path) -> None:
     """A size that becomes dynamic must work at twice or at half what it was."""
     declared = {str(value.name): list(value.shape or ()) for value in model.graph.inputs}
 
@@ -28,9 +34,9 @@ def require_resizable(model: ir.Model, wanted: Shapes, scratch: Path) -> None:
                 dims[axis] = int(old * factor) or 2
         return dims
 
-    probes = [{name: scaled(name, factor) for name in wanted} for factor in (2, 0.5)]
-    if not any(map(runs, probes)) and runs({}):
-        tried = ", ".join(f"{name!r} as {dims}" for name, dims in probes[0].items())
+    twice, half = ({name: scaled(name, factor) for name in wanted} for factor in (2, 0.5))
+    if not runs(twice) and (half == twice or not runs(half)) and runs({}):
+        tried = ", ".join(f"{name!r} as {dims}" for name, dims in twice.items())
         raise FoldryError(
             "cannot-comply",
             f"--set-shape cannot change these sizes: the model does not run with {tried}, so its "

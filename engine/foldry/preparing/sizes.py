@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import facts
-from foldry.preparing.inferring import inferred_copy, inferred_graph
+from foldry.preparing.inferring import inferred_graph
 from foldry.preparing.naming import quoted
 from foldry_schemas.errors import FoldryError
 
@@ -86,10 +86,9 @@ def _sizes_by_name(inputs: list[ir.Value], given: Sizes) -> dict[int | ir.Symbol
 
 def _update_declarations(model: ir.Model) -> None:
     """Declare the sizes that inference proves. An output's dimension names prove nothing."""
-    twin, _ = inferred_copy(model)
-    inferred = {value.name: facts(value).shape for node in twin.graph for value in node.outputs}
-    if model.functions:
-        inferred |= {value.name: facts(value).shape for value in inferred_graph(model).outputs}
+    twin = inferred_graph(model)
+    values = (*(value for node in twin for value in node.outputs), *twin.outputs)
+    inferred = {value.name: facts(value).shape for value in values}
     for value in (value for node in model.graph for value in node.outputs):
         dims = inferred.get(value.name)
         if value.shape is not None and dims is not None and len(dims) == len(value.shape):

@@ -75,7 +75,8 @@ class Search:
         }
         larger = replace(footing, sizes={**footing.sizes, **usual}).shapes()
         is_slow = small is not None and small.seconds > _SLOW_WHEN_SMALL
-        options = [] if is_slow or element_count(larger) > MOST_ELEMENTS else [larger]
+        is_sensible = larger != footing.shapes() and element_count(larger) <= MOST_ELEMENTS
+        options = [larger] if is_sensible and not is_slow else []
         accepted = self._first(footing, options, Style(0)) or small
         return accepted.feeds if accepted else None
 
