@@ -9,7 +9,15 @@ import onnx_ir as ir
 from foldry.algebra import Expr
 from foldry.foreign.relax.scope import Scope
 from foldry.foreign.relax.source import Source
-from foldry.foreign.relax.splitting import RETURN, Part, binding, enter, meaning_of
+from foldry.foreign.relax.splitting import (
+    RETURN,
+    Part,
+    binding,
+    enter,
+    local_names,
+    meaning_of,
+    names_in,
+)
 from foldry.foreign.relax.stretch import Evaluate, Stretch
 from foldry.foreign.relax.terms import Tensor, UnfollowedError, need
 from foldry.formats.tvmscript.syntax import ScriptError, dotted, is_inert
@@ -52,7 +60,7 @@ class _Whole(Stretch):
             self.statements.append(statement)
             match statement:
                 case ast.With([item]) if self.scope.member(item.context_expr) == "dataflow":
-                    self._block(statement.body)
+                    self._dataflow(statement)
                 case ast.Expr(value) if self.scope.member(value) in ("output", "func_attr"):
                     pass
                 case _ if bound := binding(statement):
@@ -60,8 +68,18 @@ class _Whole(Stretch):
                 case _ if not is_inert(statement):
                     raise _cannot(statement, "it branches or has an effect")
 
+    def _dataflow(self, block: ast.With) -> None:
+        own = local_names(block, self.scope)
+        meanings = {name: self.scope.names[name] for name in own if name in self.scope.names}
+        values = {name: self.bound[name] for name in own if name in self.bound}
+        self._block(block.body)
+        for name in meanings:
+            self.bound.pop(name, None)
+        self.scope.names.update(meanings)
+        self.bound.update(values)
+
     def _binding(self, name: str, node: ast.expr) -> None:
-        types = {n: self.type_of(self.bound[n]) for n in _names_in(node) if n in self.bound}
+        types = {n: self.type_of(self.bound[n]) for n in names_in(node) if n in self.bound}
         self.scope.names.update(types)
         meaning = meaning_of(node, name, self.scope)
         try:
@@ -105,7 +123,3 @@ class _Whole(Stretch):
         self._depth -= 1
         self.scope, self.bound = saved
         return result
-
-
-def _names_in(node: ast.expr) -> list[str]:
-    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -60,14 +61,11 @@ class Source:
                 names[node.name] = None
                 for member in node.body:
                     self._statement(member)
-            case ast.FunctionDef() if node.name in (*self.functions, *self.prim_funcs):
+            case ast.FunctionDef() if node.name in self.functions or node.name in self.prim_funcs:
                 raise ScriptError(node, f"`{node.name}` is defined twice. Rename one")
             case ast.FunctionDef() if _decorator(node).endswith(".prim_func"):
                 self.prim_funcs[node.name] = node
-            case ast.FunctionDef() if _decorator(node).rpartition(".")[::2] == (
-                self.prefix,
-                "function",
-            ):
+            case ast.FunctionDef() if _decorator(node) == f"{self.prefix}.function":
                 visible = ChainMap({"metadata": Stored("metadata", None), **names})
                 self.functions[node.name] = node, Scope(visible, self.scope.dialects)
             case _ if bound := binding(node):
@@ -97,7 +95,7 @@ class Source:
 
     def replace(self, nodes: Sequence[ast.stmt], lines: Iterable[str]) -> Edit:
         start, end, _ = self.span(nodes[0], nodes[-1])
-        before = self.text[max(self.text.rfind(c, 0, start) for c in "\r\n") + 1 : start]
+        before = self.text[self._starts[bisect(self._starts, start) - 1] : start]
         return Edit(start, end, ("; " if before.strip() else self.newline + before).join(lines))
 
     def before_module(self, lines: Sequence[str]) -> Edit:

@@ -71,6 +71,27 @@ def meaning_of(node: ast.expr, name: str, scope: Scope) -> Any:
     return None
 
 
+def local_names(block: ast.With, scope: Scope) -> set[str]:
+    """What a dataflow block binds and does not output. After it, these mean what they did."""
+    calls = (each.value for each in block.body if isinstance(each, ast.Expr))
+    outputs = (call for call in calls if scope.member(call) == "output")
+    return {*names_bound(block)} - {name for call in outputs for name in names_in(call)}
+
+
+def names_in(node: ast.expr) -> list[str]:
+    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
+
+
+def _last_bound(body: Sequence[ast.stmt]) -> str | None:
+    """The name of a branch's result, which is all that leaves the branch."""
+    for statement in reversed(body):
+        if bound := binding(statement):
+            return bound[0]
+        if isinstance(statement, ast.If | ast.With):
+            return _last_bound(statement.body)
+    return None
+
+
 class Splitter:
     def __init__(
         self,
@@ -145,15 +166,17 @@ class Splitter:
     def _keep(self, statement: ast.stmt, scope: Scope, reason: str | None) -> None:
         match statement:
             case ast.With(items=[item]) if scope.member(item.context_expr) == "dataflow":
+                own = local_names(statement, scope)
+                hidden = {name: scope.names[name] for name in own if name in scope.names}
                 self._block(statement.body, scope)
+                scope.names.update(hidden)
             case ast.If():
                 branches = scope.inner(), scope.inner()
                 self._block(statement.body, branches[0])
                 self._block(statement.orelse, branches[1])
-                first, second = (branch.names.maps[0] for branch in branches)
-                scope.names.update(
-                    {n: first[n] if first[n] == second[n] else None for n in first if n in second}
-                )
+                if result := _last_bound(statement.body):
+                    first, second = (branch.names.get(result) for branch in branches)
+                    scope.names[result] = first if first == second else None
             case _ if bound := binding(statement):
                 name, value = bound
                 meaning = meaning_of(value, name, scope)

@@ -115,6 +115,38 @@ def test_names_that_are_bound_again(tmp_path):
     assert_same_in_tvm(result, text, given)
 
 
+def test_a_dataflow_block_hides_a_name_only_inside(tmp_path):
+    body = """
+        y = R.exp(x)
+        with R.dataflow():
+            x = R.flatten(-x)
+            y = x + x
+            total = R.sum(y)
+            R.output(total)
+        return R.sqrt(R.reshape(x, (16,))), R.sqrt(R.reshape(y, (16,))), total
+    """
+    text, inputs = module(X, body), arrays(X)
+    assert_same_in_tvm(optimized(tmp_path, text).to_text(), text, X)
+    optimized(tmp_path, text, to="onnx").save(tmp_path / "model.onnx")
+    got = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": inputs[0]})
+    assert_close(got, in_tvm(text, inputs))
+
+
+def test_only_its_result_leaves_a_branch(tmp_path):
+    body = """
+        if c:
+            x = R.flatten(x)
+            y = R.exp(x)
+        else:
+            x = R.flatten(x)
+            y = R.sqrt(x)
+        return R.add(R.reshape(x, (16,)), R.reshape(y, (16,)))
+    """
+    result = optimized(tmp_path, module(X | {"c": tensor(dtype="bool")}, body)).to_text()
+    assert "R.reshape(x" in result
+    assert "R.reshape(y" not in result
+
+
 def test_a_norm_is_folded_into_large_weights(tmp_path):
     rng, given = np.random.default_rng(0), {"x": tensor(1, 8, 5, 5)}
     stored = [rng.uniform(0.5, 1, dims).astype("float32") for dims in [(8, 8, 3, 3), *[(8,)] * 4]]
