@@ -34,7 +34,8 @@ class ForeignExportJob(Job):
         model = program.functions[name].clone()
         InlinePass()(model)
         if unknown := {n.op_type for n in model.graph.all_nodes() if n.domain == OPAQUE_DOMAIN}:
-            raise _cannot(name, f"Foldry does not know {', '.join(sorted(unknown))}.")
+            reason = f"Foldry does not know {', '.join(sorted(unknown))}."
+            raise _cannot(name, reason, *program.notes)
         for domain in [*filter(None, model.opset_imports)]:
             del model.opset_imports[domain]
 
@@ -65,14 +66,17 @@ class ForeignExportJob(Job):
         finally:
             checker.close()
         if verdict.complaint:
-            raise _cannot(
-                name, " ".join(["The translation differs.", verdict.complaint, *program.notes])
-            )
+            raise _cannot(name, "The translation differs.", verdict.complaint, *program.notes)
         return verdict
 
 
 def _entry_point(program: Program) -> str:
-    names = [name for name in _ENTRY_POINTS if name in program.functions] or [*program.functions]
+    for name in _ENTRY_POINTS:
+        if name in program.left_out:
+            raise _cannot(name, *program.notes)
+        if name in program.functions:
+            return name
+    names = [*program.functions]
     if len(names) != 1:
         reasons = " ".join(program.notes) if not names else "Call the one that you want `main`."
         message = f"An ONNX model is one function, and Foldry can read {len(names)} here. {reasons}"
@@ -80,6 +84,7 @@ def _entry_point(program: Program) -> str:
     return names[0]
 
 
-def _cannot(name: str, reason: str) -> FoldryError:
+def _cannot(name: str, *reasons: str) -> FoldryError:
+    reason = " ".join(reasons)
     message = f"ONNX cannot express {name!r}. {reason} Ask for the file's own format instead."
     return FoldryError("cannot-comply", message)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +27,8 @@ class Program(ABC):
     format: Format
     functions: dict[str, ir.Model]
     """Inputs and outputs are in the function's own order. The job leaves these unchanged."""
+    left_out: Collection[str] = ()
+    """The names of the other functions. The notes say why Foldry does not follow them."""
     notes: list[str]
     near_misses: dict[Site, str]
     """Rewrites that the reader already knows to be impossible, with the reasons."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch_mlir import ir as mlir
 from torch_mlir.dialects import torch
+from torch_mlir.passmanager import PassManager
 
 from foldry.formats.errors import UnreadableError, blaming
 from foldry.formats.folder import open_file
@@ -83,6 +84,17 @@ def descendants(op: Op) -> Iterator[Op]:
     while pending:
         yield (inner := pending.pop())
         pending += children(inner)[::-1]
+
+
+def inline_calls(root: Op) -> str | None:
+    """Why calls remain, if they do. MLIR's inliner crashes on a region of an unknown dialect."""
+    inside = [*descendants(root)]
+    for op in inside:
+        if len(op.regions) and not root.context.is_registered_operation(op.name):
+            has_calls = any(each.name == "func.call" for each in inside)
+            return f"Calls cannot be inlined beside {op.name}." if has_calls else None
+    PassManager.parse("builtin.module(inline{default-pipeline=})", root.context).run(root)
+    return None
 
 
 def functions(module: Op, prefix: str = "") -> dict[str, Op]:

@@ -16,7 +16,7 @@ from torch_mlir import ir as mlir
 from foldry.foreign.mlir import effects
 from foldry.foreign.mlir.document import Op, Value, descendants, functions, is_used, maker, name_of
 from foldry.foreign.mlir.reading.call import READERS, UNREADABLE, Manner, known
-from foldry.foreign.mlir.reading.elementwise import ELEMENTWISE, ROUNDINGS
+from foldry.foreign.mlir.reading.elementwise import CONVERSIONS, ELEMENTWISE, ROUNDINGS
 from foldry.foreign.mlir.reading.operands import translate
 from foldry.foreign.mlir.tensors import (
     HALVES,
@@ -77,7 +77,9 @@ class LiteralFolding:
         assert declared is not None
         shapes = [array.shape for array in given.values()]
         is_elementwise = name in ELEMENTWISE
-        dims = np.broadcast_shapes(*shapes) if is_elementwise else declared.static_dims
+        shaping = shapes[:1] if name in CONVERSIONS else shapes
+        dims = np.broadcast_shapes(*shaping) if is_elementwise else declared.static_dims
+        known(not (are_splats and 0 in dims))
         if are_splats or is_elementwise:
             given = {v: seed(a) if is_spread(a) else a for v, a in given.items()}
         most = max([_MOST_NEW_ELEMENTS, *(a.size for a in given.values() if not is_spread(a))])
@@ -91,7 +93,7 @@ class LiteralFolding:
         written = self._array(literal)
         self._written.append(seed(written).reshape(array.shape) if are_splats else written)
         is_half = ir.DataType.from_numpy(array.dtype) in HALVES
-        wide = self._translation.op("Cast", result, to=1) if is_half else result
+        wide = self._translation.op("Cast", result, to=ir.DataType.FLOAT) if is_half else result
         self._computed.append(wide)
         self.sites.append(Site(rule, place))
         self._erase(op)
@@ -115,7 +117,7 @@ class LiteralFolding:
 
     def _array(self, value: Value) -> Array:
         op = maker(value)
-        known(op is not None and name_of(op) in ("vtensor.literal", "tensor_static_info_cast"))
+        known(op is not None and op.name in (LITERAL, RETYPE))
         assert op is not None
         return contents(op) if op.name == LITERAL else self._array(op.operands[0])
 

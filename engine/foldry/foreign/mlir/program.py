@@ -9,10 +9,17 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 from torch_mlir import ir as mlir
-from torch_mlir.passmanager import PassManager
 
 from foldry.foreign.mlir import effects
-from foldry.foreign.mlir.document import Document, Op, blocks, descendants, functions, name_of
+from foldry.foreign.mlir.document import (
+    Document,
+    Op,
+    blocks,
+    descendants,
+    functions,
+    inline_calls,
+    name_of,
+)
 from foldry.foreign.mlir.judge import Judge
 from foldry.foreign.mlir.reading.function import Function
 from foldry.foreign.mlir.tensors import LITERAL, RETYPE, is_splat, tensor_of
@@ -36,10 +43,8 @@ class MlirProgram(Program):
         self.document, self.judge = Document(path), Judge()
         self._path, self._options = path, options
         self.notes, self.near_misses = [], {}
-        if options.to in GRAPH_FORMATS:
-            PassManager.parse(
-                "builtin.module(inline{default-pipeline=})", self.document.context
-            ).run(self.document.root)
+        if options.to in GRAPH_FORMATS and (obstacle := inline_calls(self.document.root)):
+            self.notes.append(obstacle)
         self._ops = functions(self.document.root)
         self._functions = {
             name: Function(name, op, options)
@@ -47,6 +52,7 @@ class MlirProgram(Program):
             if self._is_followed(name, op)
         }
         self.functions = {name: function.model for name, function in self._functions.items()}
+        self.left_out = self._ops.keys() - self.functions.keys()
 
     @classmethod
     def read(cls, path: Path, options: Options) -> Self:

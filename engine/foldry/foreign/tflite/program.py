@@ -56,6 +56,7 @@ class TfliteProgram(Program):
         self.functions, self.notes, self.near_misses = {}, [], {}
         for number in entry_points(self._file.model):
             self._translate(number, options)
+        self.left_out = self._numbers.keys() - self.functions.keys()
 
     @classmethod
     def read(cls, path: Path, options: Options) -> Self:

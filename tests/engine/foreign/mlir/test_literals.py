@@ -6,6 +6,7 @@ import pytest
 from torch_mlir import ir
 
 from foldry.foreign.mlir.document import descendants, new_context
+from foldry.foreign.mlir.literals import LiteralFolding
 from foldry.foreign.mlir.tensors import LITERAL, contents
 
 from .modules import ELEMENTS, Function, assert_same, operators, optimized, vtensor, weight
@@ -82,6 +83,25 @@ def test_a_vague_result_type_is_kept(tmp_path, result):
     assert "dense<-0.000000e+00> : tensor<3x4xf32>" in written
     assert f"-> {result} {{" in written
     assert not operators(written)
+
+
+@pytest.mark.parametrize("other", [[2, 3], [4]])
+def test_a_conversion_takes_no_shape_from_the_tensor_that_gives_the_type(tmp_path, other):
+    f = Function()
+    operands = f.literal("dense<2>", [3], "si64"), f.literal("dense<1.0>", other, "f32")
+    result = optimized(tmp_path, f.returning(f.aten("type_as", [3], *operands)), no_verify=False)
+    assert [rewrite.rule for rewrite in result.report.rewrites] == ["fold.splat"]
+    [got] = literals(result.to_text())
+    np.testing.assert_array_equal(got, np.float32([2, 2, 2]), strict=True)
+
+
+def test_an_empty_tensor_is_no_splat():
+    f = Function()
+    text = f.returning(f.aten("zeros", [0], [0], None, None, None, None))
+    module = ir.Module.parse(text, new_context())
+    before = str(module)
+    assert not LiteralFolding(module.operation, {"fold.splat"}).sites
+    assert str(module) == before
 
 
 def test_a_resource_is_folded_though_another_operator_reads_it(tmp_path):

@@ -1,11 +1,15 @@
 import codecs
 
 import numpy as np
+import onnx_ir
 import pytest
 from torch_mlir import ir
 
 from foldry.foreign.mlir.document import bytecode, new_context
+from foldry.foreign.mlir.program import MlirProgram
+from foldry.runtime import open_session
 from foldry_schemas.errors import FoldryError
+from foldry_schemas.options import Options
 
 from .modules import Function, assert_same, convolved, operators, optimized, run, vtensor, weight
 
@@ -67,6 +71,25 @@ def test_nested_and_private_functions_keep_attributes_and_locations(tmp_path):
     assert optimized(tmp_path, text, to="onnx").report.after.operators == {"Conv": 1, "Tanh": 1}
 
 
+def test_main_goes_to_onnx_or_nothing_does(tmp_path):
+    f = Function(IMAGE)
+    text = f.returning(f.aten("relu", [1, 3, 6, 6], "%arg0")) + network("forward")
+    assert optimized(tmp_path, text, to="onnx").report.after.operators == {"Relu": 1}
+    f = Function(vtensor(10**6, 10**6))
+    text = f.returning(f.aten("relu", [10**6, 10**6], "%arg0")) + network("other")
+    with pytest.raises(FoldryError, match=r"cannot express 'main'.*too large"):
+        optimized(tmp_path, text, to="onnx", no_verify=False)
+
+
+def test_a_region_of_an_unknown_dialect_does_not_crash_the_inliner(tmp_path):
+    unknown = '"my.scope"() ({ "my.end"() : () -> () }) : () -> ()'
+    assert optimized(tmp_path, network() + unknown, to="onnx").report.after.nodes == 1
+    f = Function(IMAGE)
+    called = f.add(f"call @inner(%arg0) : ({IMAGE}) -> {FEATURES}", FEATURES)
+    with pytest.raises(FoldryError, match=r"my\.scope"):
+        optimized(tmp_path, f.returning(called) + network("inner") + unknown, to="onnx")
+
+
 def test_unknown_operators_and_effects_keep_their_order(tmp_path):
     f = Function(IMAGE)
     f.custom("my.first", None, "%arg0", [1, 2])
@@ -114,6 +137,43 @@ def test_a_list_that_grows_is_not_taken_for_a_constant(tmp_path):
     written = optimized(tmp_path, f.returning(f.aten("view", [24, 6], y, dims))).to_text()
     assert operators(written) == ["convolution", "append.t", "view"]
     assert written.count("torch.constant.int -1") == 1
+
+
+def test_the_truth_of_a_size_is_not_guessed(tmp_path):
+    f = Function(vtensor("?"))
+    more = f.op("aten.sub.int", "!torch.int", f.op("aten.size.int", "!torch.int", "%arg0", 0), 2)
+    factor = f.op("aten.Int.bool", "!torch.int", f.op("aten.Bool.int", "!torch.bool", more))
+    text = f.returning(f.aten("mul.Scalar", ["?"], "%arg0", factor))
+    assert optimized(tmp_path, text).to_text() == text
+
+
+def test_a_computed_axis_leaves_its_operator_alone(tmp_path):
+    f = Function(vtensor("?", 3))
+    x, axis = f.aten("detach", ["?", 3], "%arg0"), f.op("aten.size.int", "!torch.int", "%arg0", 0)
+    text = f.returning(f.aten("softmax.int", ["?", 3], x, axis, None))
+    assert operators(optimized(tmp_path, text).to_text()) == ["size.int", "softmax.int"]
+
+
+def test_cat_skips_an_empty_vector_of_another_rank(tmp_path):
+    f = Function(vtensor(0), vtensor(2, 3))
+    parts = ["%arg0", "%arg1", f.aten("detach", [2, 3], "%arg1")]
+    text = f.returning(f.aten("cat", [4, 3], parts, -2))
+    assert operators(optimized(tmp_path, text, no_verify=False).to_text()) == ["cat"]
+    assert optimized(tmp_path, text, to="onnx").report.after.operators == {"Concat": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "dims", "settings"), [("unbind.int", [3], [0]), ("split.Tensor", [1, 3], [1, 0])]
+)
+def test_an_item_of_a_list_is_read_without_the_others(tmp_path, name, dims, settings):
+    f, path = Function(vtensor(20, 3)), tmp_path / "given.mlir"
+    parts = f.op(f"aten.{name}", "!torch.list<vtensor>", "%arg0", *settings)
+    items = [f.aten("__getitem__.t", dims, parts, n) for n in range(-10, 10)]
+    path.write_text(f.returning(*items))
+    model, x = MlirProgram.read(path, Options()).functions["main"], weight(20, 3)
+    assert len(model.graph) == 20
+    session = open_session(onnx_ir.to_proto(model).SerializeToString(), optimized=False)
+    np.testing.assert_array_equal(np.vstack(session.run(None, {"arg0": x})), np.roll(x, 10, 0))
 
 
 def test_symbolic_shapes_stay_bound(tmp_path):

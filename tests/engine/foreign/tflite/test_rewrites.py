@@ -81,12 +81,33 @@ def test_quantized_operators_keep_their_parameters(tmp_path):
     assert [(q.scale[0] * 64, q.zeroPoint[0]) for q in kept] == [(k + 1, k) for k in range(5)]
 
 
+def forget_rank(n, tensor):
+    vars(n.graph.tensors[tensor]).update(shape=None, shapeSignature=None, hasRank=False)
+    return packed(n.model)
+
+
 def test_the_shape_of_an_unknown_result_is_not_guessed(tmp_path):
     n = Net()
     y = n.op("MATRIX_DIAG", n.op("NEG", n.op("NEG", n.input(2, 3))))
     n.finish(n.op("SHAPE", y, dtype="int32", outType=2))
-    vars(n.graph.tensors[y]).update(shape=None, shapeSignature=None, hasRank=False)
-    assert kinds(rewritten(packed(n.model), tmp_path)) == ["MATRIX_DIAG", "SHAPE"]
+    assert kinds(rewritten(forget_rank(n, y), tmp_path)) == ["MATRIX_DIAG", "SHAPE"]
+
+
+def test_a_computed_target_of_unknown_rank_is_not_taken_for_a_scalar(tmp_path):
+    n = Net()
+    x = n.op("NEG", n.op("NEG", n.input(2, 3)))
+    target = n.op("SHAPE", n.input(3, 2), dtype="int32", outType=2)
+    n.finish(n.op("SHAPE", n.op("RESHAPE", x, target), dtype="int32", outType=2))
+    assert "NEG" not in kinds(rewritten(forget_rank(n, target), tmp_path))
+
+
+def test_an_output_of_unknown_rank_is_not_taken_for_a_scalar(tmp_path):
+    n = Net()
+    y = n.op("MATRIX_DIAG", n.op("NEG", n.op("NEG", n.input(2, 3))))
+    n.finish(y, n.op("NEG", n.op("NEG", y)))
+    content = forget_rank(n, y)
+    assert kinds(rewritten(content, tmp_path))[0] == "MATRIX_DIAG"
+    assert optimized(content, tmp_path, no_verify=False)[1].rewrites
 
 
 def test_variables_are_read_and_assigned_in_their_order(tmp_path):

@@ -147,3 +147,5 @@ reads("isnan")(lambda c, x: c.op("IsNaN", x))
 
 ELEMENTWISE = frozenset(name for name, reader in READERS.items() if reader.__module__ == __name__)
 ROUNDINGS = frozenset(name for name, reader in READERS.items() if reader is rounding)
+CONVERSIONS = frozenset(name for name, reader in READERS.items() if reader is converted)
+"""A second tensor among their operands gives only the element type."""

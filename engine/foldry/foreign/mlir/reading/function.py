@@ -19,6 +19,7 @@ from foldry.foreign.mlir.tensors import LITERAL, contents, is_spread, seed, tens
 from foldry.foreign.translation import Translation
 from foldry.formats.samples import ALIAS
 from foldry.graph.facts import MOST_ELEMENTS, NotKnown
+from foldry.graph.usage import uses
 from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
 
@@ -44,6 +45,7 @@ class Function:
         self._details: dict[Value, list[Value]] = {}
         self._token: ir.Value | None = None
         self._kept: list[ir.TensorProtocol] = []
+        """Alive, so that no other tensor gets one of the identities in `literals`."""
 
         *body, end = children(op)
         arguments = list(blocks(op)[0].arguments)
@@ -132,14 +134,14 @@ class Function:
 
     def _translate(self, source: Source) -> None:
         inputs = [self._values[value] for value in source.inputs]
-        uses = [len(value.uses()) for value in inputs]
+        earlier = [len(uses(value)) for value in inputs]
         with self._translation.of(source, inputs) as outputs:
             results = translate(
                 source.op, self._value, self._translation, Manner(self._options.mode)
             )
             results = [self._own(result, inputs) for result in results]
             # An operator that reads only the shape of a tensor cannot find that tensor again.
-            if all(len(value.uses()) > n for value, n in zip(inputs, uses, strict=True)):
+            if all(len(uses(value)) > n for value, n in zip(inputs, earlier, strict=True)):
                 outputs += results
         for value, result in zip(source.op.results, results, strict=False):
             tensor, declared = tensor_of(value), self._declared(value)

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.foreign.mlir.reading.call import Call, Size, dims_of, known, rank_of, reads, static
+from foldry.graph.facts import INDEX_TYPES
 from foldry.graph.parameters import END
 
 _PADDING = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -24,7 +26,6 @@ reads("__getitem__.t")(lambda c, entries, index: entries[index])
 reads("prim.NumToTensor.Scalar scalar_tensor tensor.int tensor.float")(lambda c, n, *_: c.tensor(n))
 reads("unsqueeze")(lambda c, x, axis: c.op("Unsqueeze", x, [axis]))
 reads("permute")(lambda c, x, order: c.op("Transpose", x, perm=[n % len(order) for n in order]))
-reads("cat")(lambda c, parts, axis: c.op("Concat", *map(c.tensor, parts), axis=axis))
 reads("embedding")(lambda c, table, indices, *_: c.op("Gather", table, indices))
 reads("gather")(lambda c, x, axis, index, _: c.op("GatherElements", x, index, axis=axis))
 reads("tril triu")(lambda c, x, k: c.op("Trilu", x, np.int64(k), upper=int(c.stem == "triu")))
@@ -119,7 +120,7 @@ def select(c: Call, x: ir.Value, axis: int, index: Any) -> ir.Value:
 @reads("index.Tensor index.Tensor_hacked_twin")
 def indexed(c: Call, x: ir.Value, indices: list[ir.Value | None]) -> ir.Value:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
-    known(all(index.dtype in (ir.DataType.INT32, ir.DataType.INT64) for index in given.values()))
+    known(all(index.dtype in INDEX_TYPES for index in given.values()))
     if len(given) == 1:
         [(axis, index)] = given.items()
         return c.op("Gather", x, index, axis=axis)
@@ -130,23 +131,45 @@ def indexed(c: Call, x: ir.Value, indices: list[ir.Value | None]) -> ir.Value:
     return c.op("GatherND", x, c.op("Concat", *columns, axis=-1))
 
 
+@reads("cat")
+def cat(c: Call, parts: Iterable[ir.Value], axis: int) -> ir.Value:
+    """PyTorch skips an empty vector, whatever the rank of the others."""
+    given = list(parts)
+    joined = [part for part in given if part.shape != ir.Shape([0])] or given
+    return c.op("Concat", *map(c.tensor, joined), axis=axis)
+
+
 @reads("stack")
-def stack(c: Call, parts: list[ir.Value], axis: int) -> ir.Value:
+def stack(c: Call, parts: Iterable[ir.Value], axis: int) -> ir.Value:
     return c.op("Concat", *(c.op("Unsqueeze", c.tensor(p), [axis]) for p in parts), axis=axis)
 
 
+@dataclass(frozen=True)
+class _Parts:
+    """Made on demand, as each operator that takes one item translates the list anew."""
+
+    make: Callable[[Any], ir.Value]
+    places: Sequence[Any]
+
+    def __getitem__(self, index: int) -> ir.Value:
+        return self.make(self.places[index])
+
+    def __iter__(self) -> Iterator[ir.Value]:
+        return map(self.make, self.places)
+
+
 @reads("split.Tensor split.sizes split_with_sizes chunk")
-def split(c: Call, x: ir.Value, sizes: Any, axis: int) -> Sequence[ir.Value]:
+def split(c: Call, x: ir.Value, sizes: Any, axis: int) -> _Parts:
     if isinstance(sizes, int):
         [extent] = static([dims_of(x)[axis]])
         step = -(-extent // sizes) if c.stem == "chunk" else sizes
         sizes = [min(step, extent - start) for start in range(0, extent, step)]
-    return [sliced(c, x, axis, *ends) for ends in pairwise(accumulate(sizes, initial=0))]
+    return _Parts(lambda ends: sliced(c, x, axis, *ends), [*pairwise(accumulate(sizes, initial=0))])
 
 
 @reads("unbind.int")
-def unbind(c: Call, x: ir.Value, axis: int) -> Sequence[ir.Value]:
-    return [select(c, x, axis, index) for index in range(*static([dims_of(x)[axis]]))]
+def unbind(c: Call, x: ir.Value, axis: int) -> _Parts:
+    return _Parts(lambda index: select(c, x, axis, index), range(*static([dims_of(x)[axis]])))
 
 
 @reads("flip")
@@ -175,5 +198,6 @@ def differences(c: Call, x: ir.Value, count: int, axis: int, before: Any, after:
 
 
 @reads("Int.bool Int.float Int.Scalar Float.Scalar Bool.int")
-def number(c: Call, given: float) -> Any:
+def number(c: Call, given: float | Size) -> Any:
+    known(not isinstance(given, Size))
     return {"Int": int, "Float": float, "Bool": bool}[c.stem](given)

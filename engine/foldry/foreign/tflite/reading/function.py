@@ -49,6 +49,7 @@ class FunctionReader:
         self._effects = with_effects(graphs)
         self._history: list[ir.Value] = []
         """A token that each operator with effects hands to the next, to keep them in order."""
+        self._unranked: set[ir.Value] = set()
         self._images = {tensor for graph in graphs for tensor in _layer_inputs(graph)}
         self._visits_left = _MOST_VISITS * sum(len(graph.operators) for graph in graphs)
 
@@ -60,7 +61,9 @@ class FunctionReader:
             self._t.opaque(None, "state", self._history, [self._token()])
         model = self._t.model(name, inputs, outputs)
         for value, own, tensor in zip(model.graph.outputs, names, graph.outputs, strict=True):
-            value.name, value.shape = own, ir.Shape(tensor.dims)
+            value.name = own
+            if value not in self._unranked:
+                value.shape = ir.Shape(tensor.dims)
         return model
 
     def _declared(self, tensor: Tensor, name: str = "") -> ir.Value:
@@ -107,6 +110,7 @@ class FunctionReader:
         for value, tensor in zip(results, source.outputs, strict=True):
             if not tensor.dims and not tensor.table.hasRank:
                 value.shape = None
+                self._unranked.add(value)
         return results
 
     def _is_open(self, source: Operator) -> bool:

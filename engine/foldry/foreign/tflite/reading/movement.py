@@ -16,6 +16,7 @@ def reshape(x: Operands) -> ir.Value:
     if x.has(1) and x.rank(1) == 1:
         literal_zeros = 1 in x.wired or 0 in x.integers(1)
         return x.op("Reshape", x[0], x.indices(1), allowzero=1 if literal_zeros else None)
+    understood(1 not in x.wired)  # Its rank may only be undeclared.
     dims = listed(x.option("newShape", None))
     return x.op("Reshape", x[0], [] if dims == [0] else dims)
 

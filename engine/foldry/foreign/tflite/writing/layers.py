@@ -92,7 +92,8 @@ def pool(node: ir.Node, w: Layouts) -> None:
         padding is not None and not counts_padding and not param(node, "ceil_mode"),
         "TFLite's pools pad only as SAME does",
     )
-    writable(rows.dilation == columns.dilation == len(node.outputs), "TFLite's pools are plain")
+    writable(rows.dilation == columns.dilation == 1, "TFLite's pools have no dilation")
+    writable(len(node.outputs) == 1, "TFLite's pools give no indices")
     w.draft.add(
         inverted(POOLS)[node.op_type],
         [w.tensor(operand(node, 0), CHANNELS_LAST)],
