@@ -1,8 +1,8 @@
 """The shortest way that the algebra finds to write an expression."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from foldry.algebra.conditions import Condition, both, either, negation, nonzero
 from foldry.algebra.polynomial import symbol
@@ -12,8 +12,6 @@ from foldry.algebra.shortening import improvements
 from foldry.algebra.tree import DIVISIONS, Op, Term, is_condition, subterms
 
 _STEPS = 60_000
-# An overflow comes from a number too large to be compared with an infinite bound.
-_GIVING_UP = (Exhausted, RecursionError, OverflowError)
 
 
 def simplify(
@@ -29,7 +27,7 @@ def simplify(
     when it runs out, the best term so far is returned.
     """
     best = term
-    with suppress(*_GIVING_UP):
+    with _as_far_as_possible():
         parts = [part for whole in (term, *assuming) for part in subterms(whole)]
         variables = {}
         for name in (part for part in parts if isinstance(part, str)):
@@ -45,6 +43,19 @@ def simplify(
             if scope.proves(_defined(scope, candidate)) and _fits(scope, candidate, fits):
                 best = candidate
     return best
+
+
+@contextmanager
+def _as_far_as_possible() -> Iterator[None]:
+    try:
+        yield
+    except (Exhausted, RecursionError):
+        pass
+    except OverflowError:  # A number too large to be combined with an infinite bound.
+        pass
+    except ValueError as error:  # A number too long for an atom's text.
+        if "integer string conversion" not in str(error):
+            raise
 
 
 def _defined(scope: Scope, term: Term) -> Condition:

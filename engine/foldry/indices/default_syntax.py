@@ -59,7 +59,7 @@ class _Reader(Builder):
             case ast.Constant(int() as value):
                 return self.number(value)
             case ast.Name() | ast.Attribute():
-                return self.variable(ast.unparse(node))
+                return self.variable(self._spelled(node))
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.read(operand)
             case ast.UnaryOp(ast.USub(), operand):
@@ -82,10 +82,16 @@ class _Reader(Builder):
                 return self.apply("select", condition, self.read(then), self.read(otherwise))
         return self._call(node)
 
+    def _spelled(self, node: ast.expr) -> str:
+        for part in ast.walk(node):
+            if isinstance(part, ast.Constant) and isinstance(part.value, int):
+                self.number(part.value)  # Python refuses to print a very long one.
+        return ast.unparse(node)
+
     def _call(self, node: ast.expr) -> Term:
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name) or node.keywords:
             raise self.error(
-                f"{ast.unparse(node)[:40]!r} is not integer arithmetic. "
+                f"{self._spelled(node)[:40]!r} is not integer arithmetic. "
                 "Use + - * // %, comparisons, logic, min, max and select"
             )
         args = [self.read(arg) for arg in node.args]

@@ -9,6 +9,7 @@ from foldry.algebra.tree import Op, Term, op, operator_count, subterms
 from foldry.formats.errors import blaming
 from foldry.formats.plain import read_text
 from foldry.indices import RULE
+from foldry.indices.building import MAX_BITS
 from foldry.indices.check import POINTS, Points
 from foldry.indices.dialects import has_no_negative_operand, written
 from foldry.indices.lines import Line, complaint, read_line
@@ -71,6 +72,9 @@ class IndexJob(Job):
                 return None
             term = simplify(original.term, line.bounds)
             if operator_count(term) >= original.operators:
+                return None
+            if any(isinstance(n, int) and n.bit_length() > MAX_BITS for n in subterms(term)):
+                self._log.near_misses[site] = f"The shorter form needs more than {MAX_BITS} bits."
                 return None
             text = written(term, original, line.bounds, line.dialect)
             fault = None if self._options.no_verify else _fault(original.term, term, points)

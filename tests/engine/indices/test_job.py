@@ -75,6 +75,15 @@ def test_a_wrong_result_is_returned_unchanged_and_named(run, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "expr",
+    ["x << 255 << 255", "x" + " << 255" * 60, "x" + " >> 255" * 60],
+    ids=["unreadable", "unprintable", "divisor"],
+)
+def test_no_result_has_a_number_that_could_not_be_read(run, expr):
+    assert expressions(run({"vars": {"x": None}, "expr": expr})) == [expr]
+
+
+@pytest.mark.parametrize(
     ("line", "complaint"),
     [
         ('{"expr": "x",}', "line 2, column 14"),
@@ -84,6 +93,7 @@ def test_a_wrong_result_is_returned_unchanged_and_named(run, monkeypatch):
         (SPLIT | {"expr": "x + * 2"}, "line 2, column 5"),
         (SPLIT | {"expr": "x + (2", "dialect": "c"}, "line 2, column 7 .*expected '\\)'"),
         (SPLIT | {"expr": "x * 1.5"}, "column 5 .*not integer arithmetic"),
+        (SPLIT | {"expr": "0x" + "f" * 5000 + " ** x"}, "more than 256 bits"),
         (SPLIT | {"expr": "print(x)"}, "no function 'print'"),
         (SPLIT | {"expr": "0 < x < 3 && x"}, "chain of comparisons"),
         (SPLIT | {"dialect": "rust"}, '"dialect" must be'),
