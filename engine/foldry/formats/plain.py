@@ -1,6 +1,8 @@
 """Files of plain text."""
 
 import json
+from collections.abc import Iterator
+from io import TextIOWrapper
 from pathlib import Path
 
 from foldry.formats.errors import UnreadableError
@@ -10,6 +12,15 @@ from foldry.formats.folder import open_file
 def decoded(content: bytes, errors: str = "strict") -> str:
     """UTF-8, or UTF-16 as PowerShell redirects into, without a byte order mark."""
     return content.decode(json.detect_encoding(content), errors)
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a file of any size, decoded likewise. What is not text is replaced."""
+    with open_file(path) as file:
+        encoding = json.detect_encoding(file.read(4))
+        file.seek(0)
+        with TextIOWrapper(file, encoding, "replace") as lines:
+            yield from lines
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -1,16 +1,14 @@
 """Telling what a file is: by its first bytes when reading, by its suffix when writing."""
 
 import codecs
-import json
 import os
 import re
-from io import TextIOWrapper
 from pathlib import Path, PurePath
 from typing import IO, Literal
 
 from foldry.formats.errors import UnreadableError, blaming
 from foldry.formats.folder import open_file
-from foldry.formats.plain import decoded
+from foldry.formats.plain import decoded, read_lines
 from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.options import Format
 
@@ -80,10 +78,7 @@ def format_of(path: Path) -> Format:
 
 def holds_relax(path: Path) -> bool:
     """Whether a file of TVMScript has a Relax function."""
-    with open_file(path) as file:
-        encoding = json.detect_encoding(file.read(4))
-        file.seek(0)
-        return any(re.match(_RELAX, line) for line in TextIOWrapper(file, encoding, "replace"))
+    return any(re.match(_RELAX, line) for line in read_lines(path))
 
 
 def recognize(file: IO[bytes], name: str) -> Format | Literal["zip"]:

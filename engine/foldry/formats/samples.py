@@ -14,7 +14,6 @@ from foldry.formats.errors import UnreadableError, blaming
 from foldry.formats.folder import open_file
 from foldry.formats.recognize import LFS_POINTER, LFS_SIGNATURE
 from foldry.weights import Array
-from foldry_schemas.errors import FoldryError
 
 Sample = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -29,7 +28,7 @@ _UNNAMED = "arr_{}"
 
 def read_samples(inputs: Sample | Sequence[Sample], model: ir.Model) -> list[dict[str, Array]]:
     """One feed for each `.npz` file or mapping of arrays, ready for ONNX Runtime."""
-    return _read_for(inputs, model.graph.inputs, model.graph.initializers)
+    return samples_by_function(inputs, [(model.graph.inputs, model.graph.initializers)])[0]
 
 
 def samples_by_function(
@@ -40,31 +39,21 @@ def samples_by_function(
 
     A sample must fit at least one function.
     """
-    given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
-    found: list[list[dict[str, Array]]] = [[] for _ in signatures]
-    for sample in given:
-        errors = []
-        for (expected, optional), feeds in zip(signatures, found, strict=True):
-            try:
-                feeds += _read_for(sample, expected, optional)
-            except FoldryError as error:
-                errors.append(error)
-        if errors and len(errors) == len(signatures):
-            raise errors[0]
-    return found
-
-
-def _read_for(
-    inputs: Sample | Sequence[Sample], expected: Sequence[ir.Value], optional: Container[str]
-) -> list[dict[str, Array]]:
     several = isinstance(inputs, Sequence) and not isinstance(inputs, str | bytes)
     given: list[object] = list(inputs) if isinstance(inputs, Sequence) and several else [inputs]
-    feeds = []
+    found: list[list[dict[str, Array]]] = [[] for _ in signatures]
     for number, sample in enumerate(given, 1):
         path = Path(sample) if isinstance(sample, str | os.PathLike) else None
         with blaming(repr(path.name) if path else f"Sample {number}", "invalid-inputs"):
-            feeds.append(_fit(_load(path) if path else _as_arrays(sample), expected, optional))
-    return feeds
+            arrays, misfits = _load(path) if path else _as_arrays(sample), []
+            for (expected, optional), feeds in zip(signatures, found, strict=True):
+                try:
+                    feeds.append(_fit(arrays, expected, optional))
+                except UnreadableError as misfit:
+                    misfits.append(misfit)
+            if misfits and len(misfits) == len(signatures):
+                raise misfits[0]
+    return found
 
 
 def _as_arrays(sample: object) -> dict[str, Any]:

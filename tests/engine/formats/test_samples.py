@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from foldry import FoldryError, formats
+from foldry.formats.samples import samples_by_function
 from tests.engine.support import parse, weight
 
 
@@ -59,3 +60,9 @@ def test_mappings_with_text_and_without_the_inputs_that_have_defaults():
     text = "g (string[n] words, float gain = {1}) => (string[n] y) { y = Identity(words) }"
     samples = formats.read_samples([{"words": ["naïve"]}] * 2, formats.read(parse(text)).model)
     assert [feeds["words"].tolist() for feeds in samples] == [["naïve"]] * 2
+
+
+def test_a_sample_that_fits_no_function_is_named_by_its_place(model):
+    signature = formats.read(model).model.graph.inputs, ()
+    with pytest.raises(FoldryError, match="Sample 2 has 'x'"):
+        samples_by_function([{"x": weight(2, 64)}, {"x": weight(2)}], [signature] * 2)

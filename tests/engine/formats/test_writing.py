@@ -115,6 +115,17 @@ def test_what_text_cannot_hold_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [([onnx.numpy_helper.from_array(weight(2))], "every tensor"), (b"\xff", "can't decode")],
+    ids=["tensors", "bytes"],
+)
+def test_an_attribute_that_text_cannot_hold_is_refused(model, tmp_path, value, complaint):
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("extra", value))
+    with pytest.raises(FoldryError, match=f"ONNX text cannot hold .*{complaint}"):
+        formats.write(formats.read(model).model, tmp_path / "out.onnxtxt", format="onnxtxt")
+
+
 def test_a_skeleton_gets_its_weights_back(model):
     source = formats.read(model).model
     skeleton = formats.skeleton(source)

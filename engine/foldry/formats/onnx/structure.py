@@ -8,11 +8,10 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from foldry.formats.errors import UnreadableError, malformed
-from foldry.formats.onnx.walk import Body, subgraphs
+from foldry.formats.onnx.walk import STANDARD_DOMAINS, Body, subgraphs
 from foldry.graph.operators import signature
 
 OLDEST_OPSET = 7
-_STANDARD = ("", "ai.onnx")
 
 Operator = tuple[str, str, str]
 """A domain, a name and an overload."""
@@ -37,7 +36,8 @@ def check_structure(model: ModelProto) -> bool:
         raise malformed(f"function {error.args[1][0][1]!r} calls itself") from None
     flows = [main, *functions.values()]
     _settle_opsets(
-        model, {op for flow in flows for domain, op, _ in flow.operators if domain in _STANDARD}
+        model,
+        {op for flow in flows for domain, op, _ in flow.operators if domain in STANDARD_DOMAINS},
     )
     return all(flow.in_order for flow in flows)
 

@@ -9,7 +9,7 @@ from onnx import AttributeProto, TensorProto
 
 from foldry.formats.errors import UnreadableError, malformed
 from foldry.formats.onnx.external import ExternalData
-from foldry.formats.onnx.walk import Body
+from foldry.formats.onnx.walk import STANDARD_DOMAINS, Body
 from foldry.weights import Array, byte_count
 
 MAX_DENSE_BYTES = 1 << 30
@@ -67,7 +67,7 @@ class Densifier:
         if not any(attribute.type == attribute.SPARSE_TENSOR for attribute in attributes):
             return
         for node in body.node:
-            if node.op_type == "Constant" and node.domain in ("", "ai.onnx"):
+            if node.op_type == "Constant" and node.domain in STANDARD_DOMAINS:
                 for attribute in node.attribute:
                     if attribute.HasField("sparse_tensor"):
                         dense = self._dense(attribute.sparse_tensor)

@@ -17,6 +17,7 @@ from foldry_schemas.errors import FoldryError
 
 MAX_WEIGHT_BYTES = 1 << 29
 """Text takes about four times the bytes of the weights, and ONNX's parser stops at 2 GB."""
+_TEXT_ERRORS = (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError)
 
 
 def parse(file: IO[bytes]) -> onnx.ModelProto:
@@ -24,7 +25,7 @@ def parse(file: IO[bytes]) -> onnx.ModelProto:
         return onnx.parser.parse_model(decoded(file.read()))
     except UnicodeDecodeError:
         raise UnreadableError("is neither an ONNX model nor UTF-8 text. Export it again.") from None
-    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, DecodeError) as error:
+    except _TEXT_ERRORS as error:
         if is_about_depth(error):
             raise too_deep() from None
         raise UnreadableError(f"is not valid ONNX text: {_explain(error)}.") from None
@@ -39,9 +40,12 @@ def files(model: ir.Model, name: str) -> dict[str, Writer]:
     try:
         text = onnx.printer.to_text(proto)
         reread = onnx.parser.parse_model(text)
-    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError) as error:
+    except _TEXT_ERRORS as error:
         raise _cannot_write(f"this model ({_explain(error)})") from None
-    for tensor, copy in zip(tensors(proto), tensors(reread), strict=True):
+    originals, copies = list(tensors(proto)), list(tensors(reread))
+    if len(copies) != len(originals):
+        raise _cannot_write("every tensor in this model's attributes")
+    for tensor, copy in zip(originals, copies, strict=True):
         if _content(tensor) != _content(copy):
             raise _cannot_write(f"the exact values of tensor {tensor.name!r}")
     return {name: lambda file: file.write(text.encode())}
@@ -59,7 +63,7 @@ def _content(tensor: onnx.TensorProto) -> object:
 def _explain(error: Exception) -> str:
     """The parser's position and complaint, without the line it quotes, which may be megabytes."""
     given = error.args[0]
-    text = given.decode(errors="replace") if isinstance(given, bytes) else str(given)
+    text = given.decode(errors="replace") if isinstance(given, bytes) else str(error)
     if found := re.match(r"\[ParseError at position \(line: (\d+) column: (\d+)\)", text):
         return f"line {found[1]}, column {found[2]}: {text.splitlines()[-1][:200].rstrip('. ')}"
     return text[:200].rstrip(". ")

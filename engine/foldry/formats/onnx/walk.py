@@ -6,6 +6,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorPr
 
 Body = GraphProto | FunctionProto
 
+STANDARD_DOMAINS = ("", "ai.onnx")
 _NESTING = frozenset(
     {
         AttributeProto.TENSOR,
