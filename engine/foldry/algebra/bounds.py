@@ -21,7 +21,7 @@ def sum_bounds(value: Int, of_atom: Callable[[Atom], Interval]) -> Interval:
     for monomial, coefficient in terms(value).items():
         term: Interval = (coefficient, coefficient)
         for atom in monomial:
-            term = _product(term, of_atom(atom))
+            term = product_bounds(term, of_atom(atom))
         low, high = low + term[0], high + term[1]
     return low, high
 
@@ -51,7 +51,7 @@ def _never_negative(value: Int, splits: int) -> bool:
     return False
 
 
-def _product(left: Interval, right: Interval) -> Interval:
+def product_bounds(left: Interval, right: Interval) -> Interval:
     corners = [a * b if a and b else 0 for a in left for b in right]
     return min(corners), max(corners)
 

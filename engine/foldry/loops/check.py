@@ -34,10 +34,11 @@ class Checker:
     ) -> None:
         self._reference, self._options = reference, options
         self.samples: list[tuple[list[Array], list[Array]]] = []
-        self.user_samples, self.max_error = len(feeds), 0.0
+        self.user_samples, self.max_error = 0, 0.0
         try:
             for feed in feeds:
                 self._add_given(feed)
+                self.user_samples += 1
             self._add_generated()
         except FoldryError as error:
             if error.code != "limit-exceeded":

@@ -39,12 +39,16 @@ Scope = tuple[Binder, ...]
 
 @dataclass
 class Dependences:
-    """The buffers in which one iteration may touch what another writes."""
+    """How the iterations of one loop share buffers."""
 
-    # Temporaries that only this loop uses: if each iteration writes before it reads, a copy
-    # for each iteration removes the dependence.
+    local: set[Buffer]
+    """Allocated inside the loop."""
+    used: set[Buffer] = field(default_factory=set)
     scratch: set[Buffer] = field(default_factory=set)
+    """Temporaries that only this loop uses, and in which its iterations may meet. If each writes
+    before it reads, a copy for each iteration removes the dependence."""
     carried: set[Buffer] = field(default_factory=set)
+    """The other buffers in which one iteration may touch what another writes."""
 
 
 @dataclass(frozen=True)
@@ -53,19 +57,20 @@ class _Access:
     scope: Scope
 
 
-def dependences(function: Function, sizes: Mapping[Var, Array]) -> defaultdict[int, Dependences]:
+def dependences(function: Function, sizes: Mapping[Var, Array]) -> dict[int, Dependences]:
     """By the id of each loop, for these values of the scalar parameters and sizes."""
     accesses: dict[Buffer, list[_Access]] = defaultdict(list)
     for access in _accesses(function.body, ()):
         accesses[access.node.buffer].append(access)
-    loops = {id(loop): loop for loop in walk(function) if isinstance(loop, For)}
-    local = {key: set(allocated(loop)) for key, loop in loops.items()}
-    found: defaultdict[int, Dependences] = defaultdict(Dependences)
+    loops = (node for node in walk(function) if isinstance(node, For))
+    found = {id(loop): Dependences(local=set(allocated(loop))) for loop in loops}
     for buffer, everywhere in accesses.items():
         for path, inside in _by_loop(everywhere).items():
-            if buffer not in local[path[-1]] and _may_conflict(inside, len(path) - 1, sizes):
+            own = found[path[-1]]
+            own.used.add(buffer)
+            if buffer not in own.local and _may_conflict(inside, len(path) - 1, sizes):
                 private = len(inside) == len(everywhere) and buffer not in function.parameters
-                (found[path[-1]].scratch if private else found[path[-1]].carried).add(buffer)
+                (own.scratch if private else own.carried).add(buffer)
     return found
 
 

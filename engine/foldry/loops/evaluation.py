@@ -5,7 +5,6 @@ depend on one another are computed at once.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ from foldry.loops.arithmetic import Array, numpy_type
 from foldry.loops.dependence import Dependences, dependences
 from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, If, Let, Store, Var
 from foldry.loops.lanes import CarriedError, Lanes, Memory
-from foldry.loops.traversal import allocated, read, sizes, variables, written
+from foldry.loops.traversal import sizes, variables
 from foldry_schemas.errors import FoldryError
 
 # Few enough for the values of a statement to stay in the cache.
@@ -81,11 +80,9 @@ def _bind(function: Function, arguments: Sequence[ArrayLike]) -> tuple[Lanes, li
 
 
 class _Machine:
-    def __init__(self, found: defaultdict[int, Dependences], max_work: int) -> None:
+    def __init__(self, found: Mapping[int, Dependences], max_work: int) -> None:
         self.dependences = found
         self.work_left = max_work
-        self.locals: dict[int, list[Buffer]] = {}
-        self.buffers: dict[int, set[Buffer]] = {}
 
     def allocate(self, buffers: Sequence[Buffer], lanes: Lanes) -> None:
         for buffer in buffers:
@@ -132,14 +129,15 @@ class _Machine:
         start, extent = lanes.value(loop.start), lanes.value(loop.extent)
         running = extent if lanes.mask is None else np.where(lanes.mask, extent, 0)
         count = int(running.max()) if loop.body else 0
-        width = min(count, self._width(loop, lanes))
+        found = self.dependences[id(loop)]
+        width = min(count, _width(found, lanes))
         if width > 1:
             for first in range(0, count, width):
                 offsets = np.arange(first, min(first + width, count), dtype=loop.var.dtype)
-                wide = lanes.widened(offsets.size, self.buffers[id(loop)])
+                wide = lanes.widened(offsets.size, found.used)
                 offsets = offsets.reshape(*[1] * len(lanes.shape), -1)
                 wide.values[loop.var] = start[..., None] + offsets
-                for buffer in self.dependences[id(loop)].scratch:
+                for buffer in found.scratch:
                     wide.allocate(buffer, lanes.memory[buffer].shape, id(loop))
                 self.run(loop.body, wide.where(offsets < extent[..., None]))
             return
@@ -149,24 +147,17 @@ class _Machine:
             lanes.values[loop.var] = np.asarray(start + offset, loop.var.dtype)
             self.run(loop.body, lanes.where(offset < extent) if extent.ndim else lanes)
 
-    def _width(self, loop: For, lanes: Lanes) -> int:
-        """How many iterations may run at once."""
-        found = self.dependences[id(loop)]
-        if found.carried:
-            return 1
-        if id(loop) not in self.locals:
-            self.locals[id(loop)], self.buffers[id(loop)] = (
-                allocated(loop),
-                read(loop) | written(loop),
-            )
-        copied = [*found.scratch, *self.locals[id(loop)]]
-        if not all(variables(buffer.shape) <= lanes.values.keys() for buffer in copied):
-            return 1
-        elements = sum(math.prod(_shape(buffer, lanes)) for buffer in copied)
-        return min(MAX_LANES, MAX_COPIED_ELEMENTS // max(elements, 1)) // math.prod(lanes.shape)
-
     def _spend(self, work: int) -> None:
         self.work_left -= work
         if self.work_left < 0:
             message = "The function takes too many steps to evaluate. Use smaller sizes."
             raise FoldryError("limit-exceeded", message)
+
+
+def _width(loop: Dependences, lanes: Lanes) -> int:
+    """How many iterations may run at once."""
+    copied = loop.scratch | loop.local
+    if loop.carried or not all(variables(buffer.shape) <= lanes.values.keys() for buffer in copied):
+        return 1
+    elements = sum(math.prod(_shape(buffer, lanes)) for buffer in copied)
+    return min(MAX_LANES, MAX_COPIED_ELEMENTS // max(elements, 1)) // math.prod(lanes.shape)

@@ -9,7 +9,7 @@ from typing import Any
 from foldry.loops.ir import Block, Buffer, For, Function, Var
 
 NAME = "main"
-_NO_ALIAS = ("tir.noalias", "tirx.noalias")
+_NO_ALIAS = "tirx.noalias"
 
 
 def harmless(function: Function) -> Function:
@@ -46,7 +46,6 @@ def _without_text(part: object, number: int) -> dict[str, Any]:
         case Block():
             return {"name": f"block{number}", "attributes": {}}
         case Function():
-            no_alias = any(part.attributes.get(key) for key in _NO_ALIAS)
-            attributes = {"tirx.noalias": True} if no_alias else {}
+            attributes = {_NO_ALIAS: True} if part.attributes.get(_NO_ALIAS) else {}
             return {"name": NAME, "attributes": attributes, "root_attributes": {}, "private": False}
     return {}

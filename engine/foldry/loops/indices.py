@@ -20,7 +20,7 @@ from foldry.loops.ir import (
     Var,
 )
 from foldry.loops.knowledge import Knowledge, within
-from foldry.loops.operators import CHOICES, INTEGERS, apply
+from foldry.loops.operators import CHOICES, INDEX_TYPES, INTEGERS, apply
 from foldry.loops.traversal import sizes
 
 _TRUE, _FALSE = Const(True, "bool"), Const(False, "bool")
@@ -32,7 +32,7 @@ def simplify_indices(function: Function) -> Function:
     Floats, and integer arithmetic that may wrap, stay as they are.
     """
     scalars = [p for p in function.parameters if isinstance(p, Var)]
-    intervals = {var: (-math.inf, math.inf) for var in scalars if var.dtype in ("int32", "int64")}
+    intervals = {var: (-math.inf, math.inf) for var in scalars if var.dtype in INDEX_TYPES}
     shapes = [size for p in function.parameters if not isinstance(p, Var) for size in p.shape]
     intervals |= dict.fromkeys(sizes(function), (-math.inf, math.inf))
     intervals |= {size: (0, math.inf) for size in shapes if isinstance(size, Var)}

@@ -8,16 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import cast as assume_type
 
 from foldry.algebra import tree
+from foldry.algebra.bounds import Interval, call_bounds, product_bounds
 from foldry.algebra.simplify import simplify
 from foldry.algebra.tree import Term
 from foldry.loops.ir import Const, Expr, Op, Var
-from foldry.loops.operators import COMPARISONS, INTEGERS, apply, cast, limits
+from foldry.loops.operators import COMPARISONS, INDEX_TYPES, INTEGERS, apply, cast, is_zero, limits
 from foldry.loops.traversal import read, variables, walk
 
-# Inclusive. An end that follows from a symbolic size is infinite: TVM takes it to be in range.
-Interval = tuple[float, float]
-
-_INDEX_TYPES = ("int32", "int64")
 _NUMERIC = frozenset({"add", "sub", "mul", "min", "max", "select", *tree.DIVISIONS})
 _MAX_FACTS = 12
 
@@ -25,6 +22,7 @@ _MAX_FACTS = 12
 @dataclass(frozen=True)
 class Knowledge:
     intervals: Mapping[Var, Interval] = field(default_factory=dict)
+    """Inclusive. An end that follows from a symbolic size is infinite: TVM takes it to fit."""
     facts: tuple[Expr, ...] = ()
 
     def given(self, condition: Expr) -> Knowledge:
@@ -61,7 +59,7 @@ class Knowledge:
             return None
         ends = _combine(expr.op, self.interval(operands[0]), *map(self.interval, operands[1:]))
         low, high = limits(expr.dtype)
-        unbounded = expr.dtype in _INDEX_TYPES
+        unbounded = expr.dtype in INDEX_TYPES
         fits = all(low <= end <= high or (unbounded and math.isinf(end)) for end in ends)
         return ends if fits else None
 
@@ -71,9 +69,8 @@ class Knowledge:
         first = next(compared, None) if expr.dtype == "bool" else None
         dtype = first.args[0].dtype if first else expr.dtype
         atoms: dict[Expr, str] = {}
-        if dtype not in _INDEX_TYPES or not isinstance(
-            term := self._term(expr, atoms, dtype), tree.Op
-        ):
+        term = self._term(expr, atoms, dtype) if dtype in INDEX_TYPES else None
+        if not isinstance(term, tree.Op):
             return expr
         own = {name: atom for atom, name in atoms.items()}
         facts = [self._term(fact, atoms) for fact in self._relevant(expr)]
@@ -106,7 +103,7 @@ class Knowledge:
                 return bool(expr.value)
             if not isinstance(expr, Op) or expr.op not in (*COMPARISONS, *tree.CONNECTIVES):
                 return None
-        elif expr.dtype not in ((only,) if only else _INDEX_TYPES):
+        elif expr.dtype not in ((only,) if only else INDEX_TYPES):
             return None
         elif isinstance(expr, Const):
             return int(expr.value)
@@ -119,7 +116,7 @@ class Knowledge:
 
 
 def within(value: Expr, start: Expr, extent: Expr) -> Expr:
-    stop = extent if isinstance(start, Const) and not start.value else apply("add", start, extent)
+    stop = extent if is_zero(start) else apply("add", start, extent)
     return apply("and", apply("le", start, value), apply("lt", value, stop))
 
 
@@ -130,11 +127,9 @@ def _combine(op: str, a: Interval, b: Interval = (0, 0)) -> Interval:
         case "sub":
             return a[0] - b[1], a[1] - b[0]
         case "mul":
-            corners = [x * y if x and y else 0 for x in a for y in b]
-            return min(corners), max(corners)
+            return product_bounds(a, b)
         case "min" | "max":
-            pick = min if op == "min" else max
-            return pick(a[0], b[0]), pick(a[1], b[1])
+            return call_bounds(op, a, b)
         case "select":
             return min(a[0], b[0]), max(a[1], b[1])
     return _divided(op, a, b)

@@ -5,6 +5,7 @@ from foldry.loops.ir import Const, Expr, Op
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 DTYPES = (*FLOATS, *INTEGERS, "bool")
+INDEX_TYPES = ("int32", "int64")
 
 # "div" is for floats. Of the two choices, only "if_then_else" leaves the other arm unevaluated.
 INTEGER_DIVISIONS = ("floordiv", "floormod", "truncdiv", "truncmod")
@@ -38,6 +39,16 @@ def limits(dtype: str) -> tuple[int, int]:
         return 0, 1
     count = 1 << bits(dtype)
     return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
+
+
+def is_zero(expr: Expr) -> bool:
+    return isinstance(expr, Const) and expr.value == 0
+
+
+def conjuncts(condition: Expr | None) -> tuple[Expr, ...]:
+    if isinstance(condition, Op) and condition.op == "and":
+        return tuple(part for side in condition.args for part in conjuncts(side))
+    return () if condition is None else (condition,)
 
 
 def cast(value: Expr, dtype: str) -> Expr:

@@ -61,6 +61,13 @@ def walk(tree: Node | tuple[Node, ...]) -> Iterator[Node]:
         pending.extend(reversed(list(children(node))))
 
 
+def levels(expr: Expr) -> Iterator[list[Node]]:
+    """The operands, then theirs, and so on: a way to notice in time that a tree is too large."""
+    level: list[Node] = [expr]
+    while level := [child for parent in level for child in children(parent)]:
+        yield level
+
+
 def replace(tree: Tree, change: Change) -> Tree:
     """Rebuild from the leaves up. `change` returns a node's replacement, or None to keep it.
 

@@ -6,10 +6,12 @@ import pytest
 import foldry
 from foldry import FoldryError
 from foldry.loops import rules, timing
+from foldry.loops.check import Checker, summary_of
 from foldry.loops.harmless import harmless
 from foldry.loops.ir import Op
 from foldry.loops.traversal import replace as rebuilt
 from foldry.timing import Race
+from foldry_schemas.options import Options
 from tests.engine.loops.rules.scripts import nest, parsed, script, temporaries, written
 
 LAYER = script(
@@ -38,6 +40,15 @@ def test_a_function_is_fused_and_checked_on_given_and_generated_data(run):
     assert report.saved.buffer_bytes >= 4 * 18
     assert (report.check.user_samples, report.check.generated_samples) == (1, 3)
     assert [(r.rule, r.changes_results) for r in report.rewrites] == [("fuse.epilogue", False)]
+
+
+def test_only_the_samples_that_ran_are_counted():
+    text = script("A[n]", "t[n,n,n]", nest("i=n", "A[i] = A[i] + A[i]"))
+    feeds = [{"A": np.ones(size, "float32")} for size in (2, 1000)]
+
+    check = summary_of([Checker(parsed(text), feeds, Options())], "")
+
+    assert (check.user_samples, check.generated_samples) == (1, 0)
 
 
 def test_the_per_step_rule_runs_only_by_name_and_is_marked(run):

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from foldry.loops.ir import Allocate, Body, Buffer, Expr, Let, Load, Node, Statement, Store, Var
-from foldry.loops.rules.layout import layout, same_element, same_region
+from foldry.loops.linear import same_element
+from foldry.loops.rules.layout import layout, same_region
 from foldry.loops.rules.stage import Stage, aligned, stage_of
 from foldry.loops.traversal import read, replace, variables, walk, written
 from foldry.rewriting.match import expect, require

@@ -10,13 +10,9 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from foldry.loops.ir import Const, Expr, For, Op, Var
+from foldry.loops.linear import Size, Terms, same_element, size, terms, uncast
 from foldry.loops.operators import apply, cast
 from foldry.loops.traversal import substitute, variables
-
-Size = int | Expr
-Terms = dict[Expr | None, int]
-"""A sum of multiples. None stands for the number 1."""
-_INDEX_TYPES = ("int32", "int64")
 
 
 class Digit(NamedTuple):
@@ -65,10 +61,6 @@ def same_region(a: Layout, b: Layout) -> bool:
     return [(d.start, d.extent) for d in a] == [(d.start, d.extent) for d in b]
 
 
-def same_element(a: Sequence[Expr], b: Sequence[Expr]) -> bool:
-    return [terms(index) for index in a] == [terms(index) for index in b]
-
-
 def iteration_at(visited: Layout, element: Sequence[Expr]) -> dict[Var, Expr]:
     """The values of the loop variables at which an element is visited."""
     parts: dict[Var, list[Expr]] = defaultdict(list)
@@ -82,35 +74,6 @@ def iteration_at(visited: Layout, element: Sequence[Expr]) -> dict[Var, Expr]:
                 part = _by("floormod", part, digit.radix)
             parts[digit.var].append(_by("mul", cast(part, digit.var.dtype), digit.unit))
     return {var: reduce(partial(apply, "add"), summands) for var, summands in parts.items()}
-
-
-def size(extent: Expr) -> Size:
-    extent = _uncast(extent)
-    return int(extent.value) if isinstance(extent, Const) else extent
-
-
-def terms(index: Expr) -> Terms:
-    total: Terms = defaultdict(int)
-    pending = [(index, 1)]
-    while pending:
-        part, factor = pending.pop()
-        match part := _uncast(part):
-            case Const(value=int(value)):
-                total[None] += factor * value
-            case Op("add" | "sub" as op, (a, b), dtype) if dtype in _INDEX_TYPES:
-                pending += [(a, factor), (b, factor if op == "add" else -factor)]
-            case Op("mul", (a, Const(int(c))) | (Const(int(c)), a)) if a.dtype in _INDEX_TYPES:
-                pending.append((a, factor * c))
-            case _:
-                total[part] += factor
-    return {part: factor for part, factor in total.items() if factor}
-
-
-def _uncast(index: Expr) -> Expr:
-    match index:
-        case Op("cast", (inner,), dtype) if dtype in _INDEX_TYPES and inner.dtype in _INDEX_TYPES:
-            return _uncast(inner)
-    return index
 
 
 def _by(op: str, index: Expr, number: int) -> Expr:
@@ -132,7 +95,7 @@ def _dimension(index: Expr, extents: Mapping[Var, Size]) -> Dimension | None:
 
 
 def _digit(part: Expr, extents: Mapping[Var, Size]) -> Digit | None:
-    match _uncast(part):
+    match uncast(part):
         case Var() as var:
             return Digit(var, 1, extents[var])
         case Op("floordiv" | "truncdiv" | "floormod" | "truncmod" as op, (a, Const(int(c)))):

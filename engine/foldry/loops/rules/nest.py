@@ -10,9 +10,9 @@ from functools import partial, reduce
 from itertools import takewhile
 
 from foldry.loops.ir import Axis, Block, Body, Buffer, Const, Expr, For, Load, Node, Store, Var
+from foldry.loops.linear import size
 from foldry.loops.operators import apply
 from foldry.loops.rules.group import Group
-from foldry.loops.rules.layout import size
 from foldry.loops.rules.stage import Stage
 from foldry.loops.traversal import replace, substitute, variables, walk
 

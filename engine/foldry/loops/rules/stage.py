@@ -4,8 +4,9 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from foldry.loops.ir import Attributes, Block, Body, Const, Expr, For, Let, Node, Op, Store, Var
-from foldry.loops.operators import apply, cast
-from foldry.loops.rules.layout import Layout, iteration_at, layout, same_element, same_region, size
+from foldry.loops.linear import same_element, size
+from foldry.loops.operators import apply, cast, conjuncts
+from foldry.loops.rules.layout import Layout, iteration_at, layout, same_region
 from foldry.loops.traversal import Tree, read, replace, substitute, variables
 
 
@@ -91,7 +92,7 @@ def _unbound(inner: Stage, block: Block) -> Stage | None:
     stage = dataclasses.replace(
         inner,
         name=block.name,
-        guards=(*inner.guards, *_conjuncts(block.predicate)),
+        guards=(*inner.guards, *conjuncts(block.predicate)),
         attributes=block.attributes,
     )
     if block.init:
@@ -132,9 +133,3 @@ def _bound(stage: Stage, values: dict[Var, Expr]) -> Stage:
         initial=stage.initial and substitute(stage.initial, values),
         restart=stage.restart and tuple(substitute(step, values) for step in stage.restart),
     )
-
-
-def _conjuncts(condition: Expr | None) -> tuple[Expr, ...]:
-    if isinstance(condition, Op) and condition.op == "and":
-        return tuple(part for side in condition.args for part in _conjuncts(side))
-    return () if condition is None else (condition,)
