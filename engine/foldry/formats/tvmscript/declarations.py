@@ -6,7 +6,7 @@ from foldry.formats.tvmscript.expressions import Expressions
 from foldry.formats.tvmscript.syntax import ScriptError, arguments, elements, unsupported
 from foldry.formats.tvmscript.typing_rules import typed
 from foldry.loops.ir import Attribute, Buffer, Const, Expr, Target, Var
-from foldry.loops.operators import INTEGERS
+from foldry.loops.operators import INTEGERS, is_zero
 from foldry.loops.traversal import read
 
 MAX_RANK = 32
@@ -20,7 +20,7 @@ def buffer(context: Expressions, name: str, call: ast.Call, *leading: str) -> Bu
     for option in ("data", "strides", "layout"):
         if option in given and elements(given[option]):
             raise unsupported(given[option], f"a buffer with `{option}`")
-    if "elem_offset" in given and not _is_zero(context.expr(given["elem_offset"])):
+    if "elem_offset" in given and not is_zero(context.expr(given["elem_offset"])):
         raise unsupported(given["elem_offset"], "a buffer with `elem_offset`")
     dtype = context.dtype(given["dtype"]) if "dtype" in given else "float32"
     scope = context.text(given["scope"]) if "scope" in given else "global"
@@ -30,10 +30,6 @@ def buffer(context: Expressions, name: str, call: ast.Call, *leading: str) -> Bu
         if option in given and (value := whole_number(context, given[option])) not in defaults
     }
     return Buffer(name, _shape(context, given["shape"]), dtype, scope, alignment)
-
-
-def _is_zero(value: Expr) -> bool:
-    return isinstance(value, Const) and not value.value
 
 
 def whole_number(context: Expressions, node: ast.expr) -> int:

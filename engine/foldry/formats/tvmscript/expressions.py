@@ -12,7 +12,7 @@ from foldry.formats.tvmscript.syntax import ScriptError, arguments, dotted, elem
 from foldry.formats.tvmscript.typing_rules import Operand, converted, infix, operation, typed
 from foldry.loops.ir import Buffer, Const, Expr, Load, Op
 from foldry.loops.operators import DTYPES, INTEGERS, cast
-from foldry.loops.traversal import children
+from foldry.loops.traversal import levels
 
 # A name that stands for a Load is a mutable scalar: the one element of a buffer.
 Meaning = Operand | Buffer | str | tuple[Operand, ...]
@@ -86,26 +86,26 @@ class Expressions:
         return Load(buffer, indices)
 
     def operand(self, node: ast.expr) -> Operand:
-        self._depth += 1
-        if self._depth > syntax.MAX_EXPRESSION_DEPTH:
+        if self._depth == syntax.MAX_EXPRESSION_DEPTH:
             raise syntax.too_deep(node, "expressions are", syntax.MAX_EXPRESSION_DEPTH)
-        value = self._read(node)
-        self._depth -= 1
+        self._depth += 1
+        try:
+            value = self._read(node)
+        finally:
+            self._depth -= 1
         if not self._depth and isinstance(value, Op | Load):
             self._measure(node, value)
         return value
 
     def _measure(self, node: ast.expr, value: Expr) -> None:
         """Chained operators and `T.abs` make an expression larger and deeper than its text."""
-        level = list(children(value))
-        for _ in range(syntax.MAX_EXPRESSION_DEPTH):
+        for depth, level in enumerate(levels(value), 1):
             self._nodes_left -= len(level)
             if self._nodes_left < 0:
                 complaint = f"the script has more than {syntax.MAX_NODES:,} operands. Split it up"
                 raise ScriptError(node, complaint, "limit-exceeded")
-            if not (level := [child for parent in level for child in children(parent)]):
-                return
-        raise syntax.too_deep(node, "expressions are", syntax.MAX_EXPRESSION_DEPTH)
+            if depth > syntax.MAX_EXPRESSION_DEPTH:
+                raise syntax.too_deep(node, "expressions are", syntax.MAX_EXPRESSION_DEPTH)
 
     def _read(self, node: ast.expr) -> Operand:
         match node:

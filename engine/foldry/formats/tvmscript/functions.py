@@ -15,9 +15,9 @@ from foldry.formats.tvmscript.syntax import (
     target_names,
     unsupported,
 )
-from foldry.loops.ir import Attribute, Block, Buffer, Const, Function, Var
+from foldry.loops.ir import Attribute, Axis, Block, Buffer, Const, For, Function, Let, Var
 from foldry.loops.operators import DTYPES
-from foldry.loops.traversal import sizes, variables
+from foldry.loops.traversal import allocated, sizes, variables, walk
 
 _DECORATOR_OPTIONS = ("private", "s_tir", "check_well_formed")
 
@@ -41,16 +41,23 @@ def function(context: Expressions, node: ast.FunctionDef) -> Function:
         body = statements.body(rest)
     allocations = tuple(statements.root.allocations)
     result = Function(node.name, parameters, body, allocations, header.attributes, private=private)
-    used = variables((result, *(size for buffer in allocations for size in buffer.shape)))
-    for var in used & header.declared.keys() - {*sizes(result), *parameters}:
+    if unbound := _unbound(result):
+        var = min(unbound, key=lambda var: var.name)
         complaint = f"no parameter's shape gives `{var.name}` a value. Make it a parameter"
-        raise ScriptError(header.declared[var], complaint)
+        raise ScriptError(header.declared.get(var, node), complaint)
     match body:
         case (Block("root", (), inner, (), None, own, attributes),):
             return replace(
                 result, body=inner, allocations=allocations + own, root_attributes=attributes
             )
     return result
+
+
+def _unbound(function: Function) -> set[Var]:
+    """The variables that are used, in a temporary's shape too, but never get a value."""
+    shapes = (size for buffer in allocated(function) for size in buffer.shape)
+    bound = (node.var for node in walk(function) if isinstance(node, For | Let | Axis))
+    return variables((function, *shapes)) - {*bound, *sizes(function), *function.parameters}
 
 
 class _Header:

@@ -10,7 +10,8 @@ from foldry.formats.tvmscript.expressions import Expressions
 from foldry.formats.tvmscript.syntax import ScriptError, arguments, dotted, unsupported
 from foldry.formats.tvmscript.typing_rules import converted
 from foldry.loops import ir
-from foldry.loops.traversal import variables
+from foldry.loops.linear import size
+from foldry.loops.traversal import allocated, read, variables, written
 
 BLOCKS = ("sblock", "block")
 _ALLOCATIONS = ("sblock_alloc_buffer", "alloc_buffer", "decl_buffer")
@@ -104,11 +105,7 @@ class Statements:
         outer, self.frame = self.frame, Frame(self.level + 1)
         body = self._inner(node, node.body)
         own, self.frame = self.frame, outer
-        head = (*own.axes, *filter(None, [own.predicate]))
-        if variables(head) & {*own.inner, *(axis.var for axis in own.axes)}:
-            raise ScriptError(node, "a block's axes and T.where can only use variables around it")
-        if variables(own.init) & {let.var for let in body if isinstance(let, ir.Let)}:
-            raise ScriptError(node, "T.init runs first, and cannot use what the block computes")
+        _require_order(node, own, body)
         axes, allocations = tuple(own.axes), tuple(own.allocations)
         return (ir.Block(name, axes, body, own.init, own.predicate, allocations, own.attributes),)
 
@@ -151,10 +148,7 @@ class Statements:
             return self._define(name, context.expr(arguments(value, "expr")["expr"]), False)
         if isinstance(scalar := context.names.get(name), ir.Load):
             return self._store(scalar, value)
-        if isinstance(single := context.names.get(name), ir.Buffer) and (
-            [size.value for size in single.shape if isinstance(size, ir.Const)] == [1]
-            and len(single.shape) == 1
-        ):
+        if isinstance(single := context.names.get(name), ir.Buffer) and _is_single(single):
             return self._store(ir.Load(single, (ir.Const(0),)), value)
         return self._define(name, context.expr(value), name in changing)
 
@@ -194,6 +188,27 @@ class Statements:
         self.context.names[var.name] = var
         self.frame.inner.add(var)
         return var
+
+
+def _is_single(buffer: ir.Buffer) -> bool:
+    return [size(extent) for extent in buffer.shape] == [1]
+
+
+def _require_order(node: ast.With, block: Frame, body: ir.Body) -> None:
+    """Wherever they are written, a block's axes and T.where run first, and then its T.init."""
+    lets = {statement.var for statement in body if isinstance(statement, ir.Let)}
+    late = {statement.buffer for statement in body if isinstance(statement, ir.Allocate)}
+    head = (*block.axes, *filter(None, [block.predicate]))
+    inside = {*block.inner, *(axis.var for axis in block.axes), *block.allocations, *late}
+    if _mentioned(head) & inside:
+        raise ScriptError(node, "a block's axes and T.where can only use variables around it")
+    if _mentioned(block.init) & {*lets, *late}:
+        raise ScriptError(node, "T.init runs first, and cannot use what the block computes")
+
+
+def _mentioned(nodes: tuple[ir.Node, ...]) -> set[ir.Var | ir.Buffer]:
+    shapes = (extent for buffer in allocated(nodes) for extent in buffer.shape)
+    return {*variables((*nodes, *shapes)), *read(nodes), *written(nodes)}
 
 
 def _assigned(statement: ast.stmt) -> Iterator[str]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from foldry.formats.tvmscript.printing import Printer, attribute, quoted
 from foldry.loops import ir
-from foldry.loops.operators import apply, cast
+from foldry.loops.operators import apply, cast, is_zero
 from foldry.loops.traversal import sizes, variables
 
 
@@ -184,7 +184,7 @@ class _Writer:
             self.line(f"{names} = T.axis.remap({kinds}, [{values}])")
         else:
             for axis in block.axes:
-                domain = self.range(axis) if _is_zero(axis.start) else f"({self.range(axis)})"
+                domain = self.range(axis) if is_zero(axis.start) else f"({self.range(axis)})"
                 binding = f"T.axis.{axis.kind}({domain}, {printer.expr(axis.value)})"
                 self.line(f"{printer.declare(axis.var)} = {binding}")
         if block.predicate is not None:
@@ -204,9 +204,5 @@ class _Writer:
         )
 
 
-def _is_zero(expr: ir.Expr) -> bool:
-    return isinstance(expr, ir.Const) and expr.value == 0
-
-
 def _is_plain(loop: ir.For) -> bool:
-    return loop.kind == "serial" and not loop.annotations and _is_zero(loop.start)
+    return loop.kind == "serial" and not loop.annotations and is_zero(loop.start)

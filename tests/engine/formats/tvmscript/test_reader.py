@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 
 from foldry.formats.tvmscript import parse, write
+from foldry.formats.tvmscript.reader import read_alone
+from foldry.formats.tvmscript.syntax import Script
 from foldry.loops.evaluation import evaluate
 from foldry_schemas.errors import FoldryError
 from tests.engine.loops.generated import arguments_for, assert_close, run_in_tvm
 from tests.engine.loops.handwritten import script
 
+BLOCK = 'with T.sblock("b"):\n    '
 OLDER = '''\
 """Sums of rows."""
 import tvm
@@ -107,6 +110,12 @@ def test_every_spelling_of_a_symbolic_size(head):
         ("C = T.alloc_buffer(4, 'float32x4')", "the type 'float32x4' is not one of"),
         ("C = T.alloc_buffer(4, strides=[2])", "a buffer with `strides`"),
         ("n = T.int32()\nB[n, 0] = 1", "no parameter's shape gives `n` a value"),
+        ("n = T.int32()\nC = T.alloc_buffer(n)", "no parameter's shape gives `n` a value"),
+        ("C = T.alloc_buffer(('n',))", "no parameter's shape gives `n` a value"),
+        (BLOCK + "s = 0; s += 1; v = T.axis.spatial(8, s)", "can only use variables around it"),
+        (BLOCK + "C = T.alloc_buffer(1); T.where(C[0] > 0)", "can only use variables around it"),
+        (BLOCK + "s = 0\n    with T.init():\n        s = 2", "T.init runs first"),
+        (BLOCK + "n = A[0, 0]; C = T.alloc_buffer(n)\n    with T.init(): C[0] = 1", "runs first"),
         ("T.func_attr({'pragma_import_llvm': 'a.ll'})", "importing foreign code"),
     ],
 )
@@ -155,3 +164,8 @@ def test_limits(body):
     with pytest.raises(FoldryError) as caught:
         parse(script(body))
     assert caught.value.code == "limit-exceeded"
+
+
+def test_constants_that_are_skipped_do_not_count_as_depth():
+    whole = Script("unknown = R.shape([1])\n" * 130 + script("B[0, 0] = 1"))
+    assert read_alone(whole, whole.tree.body[-1]).body
