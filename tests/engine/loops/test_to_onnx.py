@@ -79,6 +79,14 @@ def exported(tmp_path, text):
     return foldry.optimize(tmp_path / "kernel.py", to="onnx", no_benchmark=True)
 
 
+def output_of(result, function, arrays):
+    model = result.to_proto()
+    session = runtime.open_session(model.SerializeToString(), optimized=False)
+    by_name = dict(zip((p.name for p in function.parameters), arrays, strict=True))
+    [output] = session.run(None, {value.name: by_name[value.name] for value in model.graph.input})
+    return output
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_model_computes_what_the_function_does(tmp_path, case):
     operator, *parts = CASES[case]
@@ -87,10 +95,7 @@ def test_the_model_computes_what_the_function_does(tmp_path, case):
 
     result = exported(tmp_path, script(*parts))
 
-    model = result.to_proto()
-    session = runtime.open_session(model.SerializeToString(), optimized=False)
-    by_name = dict(zip((p.name for p in function.parameters), arrays, strict=True))
-    [got] = session.run(None, {value.name: by_name[value.name] for value in model.graph.input})
+    got = output_of(result, function, arrays)
     np.testing.assert_allclose(got, evaluate(function, arrays)[-1], rtol=1e-4, atol=1e-4)
     assert operator in result.report.after.operators
     assert (result.report.before.format, result.report.after.format) == ("tvmscript", "onnx")
@@ -116,3 +121,53 @@ def test_what_onnx_cannot_express_is_refused_by_name(tmp_path, block, complaint)
     with pytest.raises(FoldryError, match=complaint) as caught:
         exported(tmp_path, script("X[8,4] out[8]", "", block))
     assert caught.value.code == "cannot-comply"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "rare"),
+    [
+        ("int32", "T.if_then_else(X[i] != 77, 500 // (X[i] - 77), 0)", 77),
+        ("int32", "T.if_then_else(X[i] != 77, T.truncmod(500, X[i] - 77), 0)", 77),
+        ("float32", "T.Select(X[i] != 2.0, 1.0, 3.0)", np.nan),
+    ],
+)
+def test_values_that_no_generated_sample_has(tmp_path, dtype, value, rare):
+    text = script(f"X[3]{dtype} out[3]{dtype}", "", nest("i=3", f"out[i] = {value}"))
+    arrays = [np.array([2, rare, 90], dtype), np.zeros(3, dtype)]
+    got = output_of(exported(tmp_path, text), parsed(text), arrays)
+    np.testing.assert_array_equal(got, evaluate(parsed(text), arrays)[-1])
+
+
+def split_under(condition):
+    block = f"""for a, b in T.grid((n + 3) // 4, 4):
+    with T.sblock("X"):
+        i = T.axis.spatial(n, a * 4 + b)
+        T.where(a * 4 + b < n and {condition})
+        X[i] = X[i] + X[i]
+"""
+    return script("X[n] stop[1]int32", "", block)
+
+
+def test_a_condition_that_trims_an_uneven_split_is_dropped(tmp_path):
+    assert exported(tmp_path, split_under("b < 4")).report.after.nodes == 1
+
+
+@pytest.mark.parametrize("condition", ["a < 100", "n < 100", "stop[0] != 77"])
+def test_a_condition_that_holds_only_on_the_samples_is_refused(tmp_path, condition):
+    with pytest.raises(FoldryError, match="'X': it runs for only a part"):
+        exported(tmp_path, split_under(condition))
+
+
+def chain(count, step):
+    lets = "".join(f"    x{n + 1} = {step.format(f'x{n}')}\n" for n in range(count))
+    return script("X[4]int32", "", f"for i in range(4):\n    x0 = X[i]\n{lets}    X[i] = x{count}")
+
+
+def test_variables_are_written_out(tmp_path):
+    assert exported(tmp_path, chain(3, "{0} * {0}")).report.after.operators == {"Mul": 3}
+
+
+@pytest.mark.parametrize(("count", "step"), [(40, "{0} * {0}"), (1200, "{0} + 1")])
+def test_variables_that_grow_too_large_when_written_out_are_refused(tmp_path, count, step):
+    with pytest.raises(FoldryError, match="too large an expression"):
+        exported(tmp_path, chain(count, step))

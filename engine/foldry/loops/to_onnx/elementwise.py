@@ -23,6 +23,7 @@ _DIRECT = {
     "select": "Where",
     "if_then_else": "Where",
     "truncdiv": "Div",
+    "floormod": "Mod",
     "nearbyint": "Round",
     "fabs": "Abs",
     "isnan": "IsNaN",
@@ -30,21 +31,11 @@ _DIRECT = {
 
 
 def _floordiv(g: Graph, dtype: str, a: str, b: str) -> str:
-    if dtype in FLOATS:
-        return g.node("Floor", g.node("Div", a, b))
-    inexact = g.node("Not", g.node("Equal", g.node("Mod", a, b), _truncmod(g, dtype, a, b)))
+    inexact = g.node("Not", g.node("Equal", g.node("Mod", a, b), _truncmod(g, a, b)))
     return g.node("Sub", g.node("Div", a, b), g.cast(inexact, dtype))
 
 
-def _floormod(g: Graph, dtype: str, a: str, b: str) -> str:
-    if dtype in FLOATS:
-        return g.node("Sub", a, g.node("Mul", _floordiv(g, dtype, a, b), b))
-    return g.node("Mod", a, b)
-
-
-def _truncmod(g: Graph, dtype: str, a: str, b: str) -> str:
-    if dtype in FLOATS:
-        return g.node("Mod", a, b, fmod=1)
+def _truncmod(g: Graph, a: str, b: str) -> str:
     return g.node("Sub", a, g.node("Mul", g.node("Div", a, b), b))
 
 
@@ -61,9 +52,8 @@ _COMPOSED: dict[str, Callable[..., str]] = {
     "cast": lambda g, dtype, x: g.cast(x, dtype),
     "ne": lambda g, _, a, b: g.node("Not", g.node("Equal", a, b)),
     "floordiv": _floordiv,
-    "floormod": _floormod,
-    "truncmod": _truncmod,
-    "fmod": _truncmod,
+    "truncmod": lambda g, _, a, b: _truncmod(g, a, b),
+    "fmod": lambda g, _, a, b: g.node("Mod", a, b, fmod=1),
     "shift_left": lambda g, dtype, a, b: g.node("Mul", a, _shift_factor(g, dtype, b)),
     "shift_right": lambda g, dtype, a, b: _floordiv(g, dtype, a, _shift_factor(g, dtype, b)),
     "rsqrt": lambda g, _, x: g.node("Reciprocal", g.node("Sqrt", x)),
@@ -76,6 +66,8 @@ _COMPOSED: dict[str, Callable[..., str]] = {
 
 
 def elementwise(g: Graph, expr: Op, operands: list[str]) -> str:
+    if expr.op == "ne" and expr.args[0].dtype in FLOATS:  # In TVM, NaN is not unequal either.
+        return g.node("Or", g.node("Less", *operands), g.node("Greater", *operands))
     if expr.op in _DIRECT:
         return g.node(_DIRECT[expr.op], *operands)
     if expr.op in _COMPOSED:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 from foldry.loops.ir import Const, Expr, Load, Var
+from foldry.loops.linear import terms
 from foldry.loops.operators import apply
 from foldry.loops.to_onnx.graph import Dims, Tensor
-from foldry.loops.to_onnx.values import Values, is_unit, linear
+from foldry.loops.to_onnx.values import Values, is_unit
 
 
 def contraction(values: Values, a: Tensor, b: Tensor, summed: Dims) -> Tensor:
@@ -69,10 +70,8 @@ def convolution(values: Values, image: Load, kernel: Load, summed: Dims) -> Tens
 
 def _window(index: Expr, summed: Dims, values: Values) -> tuple[Var, int, Var, int] | None:
     """Place, stride, tap and dilation of an index `place * stride + tap * dilation`."""
-    terms = linear(index) or {}
-    found = sorted(((v, n) for v, n in terms.items() if v), key=lambda term: term[0] in summed)
-    match found:
-        case [(place, stride), (tap, dilation)] if not terms[None] and min(stride, dilation) > 0:
+    match sorted(terms(index).items(), key=lambda term: term[0] in summed):
+        case [(Var() as place, stride), (Var() as tap, dilation)] if min(stride, dilation) > 0:
             if place in values.extents and place not in summed and tap in summed:
                 return place, stride, tap, dilation
     return None

@@ -1,7 +1,7 @@
 """Stores that accumulate."""
 
-from foldry.loops.ir import Const, Expr, Load, Op
-from foldry.loops.operators import apply, cast
+from foldry.loops.ir import Expr, Load, Op
+from foldry.loops.operators import apply, cast, is_zero
 from foldry.loops.to_onnx.graph import Dims, InexpressibleError, Tensor
 from foldry.loops.to_onnx.products import contraction, convolution
 from foldry.loops.to_onnx.values import Values
@@ -28,7 +28,7 @@ def accumulated(values: Values, own: Load, update: Expr, start: Expr, summed: Di
         axes = values.g.constant([dims.index(var) for var in summed])
         reduced = values.g.node(reducer, values.spread(tensor, dims), axes, keepdims=0)
         total = Tensor(reduced, tuple(var for var in dims if var not in summed))
-    if name == "add" and isinstance(start, Const) and start.value == 0:
+    if name == "add" and is_zero(start):
         return total
     first = values.of(cast(start, own.dtype))
     dims = values.ordered([*first.dims, *total.dims])

@@ -1,6 +1,7 @@
 """The stores of a function, one after another, each for all iterations of its loops at once."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
 import onnx
 from onnx import helper
@@ -16,19 +17,23 @@ from foldry.loops.ir import (
     Function,
     Let,
     Load,
+    Op,
     Store,
     Var,
 )
-from foldry.loops.operators import cast
+from foldry.loops.operators import cast, conjuncts
 from foldry.loops.samples import dimensions
 from foldry.loops.to_onnx.graph import Graph, InexpressibleError, onnx_type
 from foldry.loops.to_onnx.reductions import accumulated
 from foldry.loops.to_onnx.values import Values, is_unit
-from foldry.loops.traversal import substitute, walk, written
+from foldry.loops.traversal import levels, read, substitute, variables, walk, written
 from foldry_schemas.errors import FoldryError
 
 OPSET, _IR_VERSION = 18, 8
 Extents = Mapping[Var, Expr]
+_MOST_LEVELS, _MOST_OPERANDS = 200, 20_000
+"""Of a variable's value, with the variables in it written out."""
+_PARTIAL = "runs for only a part of its loops' range"
 
 
 def to_onnx(function: Function) -> onnx.ModelProto:
@@ -74,10 +79,8 @@ class _Export:
     def __init__(self, function: Function) -> None:
         self.g = g = Graph([parameter.name for parameter in function.parameters])
         self.known: dict[Buffer | Var, str] = {p: p.name for p in function.parameters}
-        buffers, changed = (
-            [p for p in function.parameters if isinstance(p, Buffer)],
-            written(function),
-        )
+        buffers = [p for p in function.parameters if isinstance(p, Buffer)]
+        changed = written(function)
         for buffer in sorted(buffers, key=lambda buffer: buffer in changed):
             for axis, size in enumerate(buffer.shape):
                 if isinstance(size, Var) and size not in self.known:
@@ -85,26 +88,30 @@ class _Export:
                     self.known[size] = g.cast(length, size.dtype)
 
     def run(self, body: Body, extents: Extents, block: str) -> None:
-        for n, statement in enumerate(body):
-            match statement:
+        lets: dict[Var, Expr] = {}
+        for given in body:
+            match statement := substitute(given, lets) if lets else given:
                 case For(start=Const(0)):
                     self.run(statement.body, {**extents, statement.var: statement.extent}, block)
                 case Block():
-                    self._block(statement)
+                    self._block(statement, extents)
                 case Store():
                     self._store(statement, None, extents, block)
                 case Let():
-                    rest = substitute(body[n + 1 :], {statement.var: statement.value})
-                    self.run(rest, extents, block)
-                    return
+                    if _is_too_large(statement.value):
+                        name = statement.var.name
+                        raise _cannot(block, f"makes {name!r} too large an expression")
+                    lets[statement.var] = statement.value
                 case Allocate():
                     pass
                 case _:
                     inner = (each.name for each in walk(statement) if isinstance(each, Block))
-                    raise _cannot(next(inner, block), "runs for only a part of its loops' range")
+                    raise _cannot(next(inner, block), _PARTIAL)
 
-    def _block(self, block: Block) -> None:
+    def _block(self, block: Block, around: Extents) -> None:
         extents = {axis.var: axis.extent for axis in block.axes}
+        if not all(_may_only_trim(part, around, extents) for part in conjuncts(block.predicate)):
+            raise _cannot(block.name, _PARTIAL)
         match block.init, block.body:
             case (), _:
                 self.run(block.body, extents, block.name)
@@ -118,6 +125,26 @@ class _Export:
             self.known[store.buffer] = _stored(Values(self.g, self.known, extents), store, start)
         except InexpressibleError as error:
             raise _cannot(block, str(error)) from None
+
+
+def _is_too_large(expr: Expr) -> bool:
+    totals = enumerate(accumulate(map(len, levels(expr))), 1)
+    return any(depth > _MOST_LEVELS or total > _MOST_OPERANDS for depth, total in totals)
+
+
+def _may_only_trim(condition: Expr, loops: Extents, axes: Extents) -> bool:
+    """Whether a part of `T.where` can be the end of an uneven split, which the axes leave out.
+
+    Any other, such as `i < 100` in a loop over `n`, could hold on all of the check's samples.
+    """
+    if read(condition):
+        return False
+    if all(var in loops and not variables(loops[var]) for var in variables(condition)):
+        return True
+    match condition:
+        case Op("lt" | "le", (_, end)) | Op("gt" | "ge", (end, _)) if sizes := variables(end):
+            return sizes <= variables(tuple(axes.values()))
+    return False
 
 
 def _own(store: Store) -> Load:

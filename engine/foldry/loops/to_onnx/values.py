@@ -2,45 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
+from foldry.loops import linear
 from foldry.loops.ir import Buffer, Const, Expr, Load, Op, Var
-from foldry.loops.operators import apply, cast
+from foldry.loops.operators import INTEGER_DIVISIONS, apply, cast
 from foldry.loops.to_onnx.elementwise import elementwise
 from foldry.loops.to_onnx.graph import Dims, Graph, InexpressibleError, Tensor
 from foldry.loops.traversal import variables
 
 
-def same_size(a: Expr, b: Expr) -> bool:
-    while isinstance(a, Op) and a.op == "cast":
-        a = a.args[0]
-    while isinstance(b, Op) and b.op == "cast":
-        b = b.args[0]
-    return a.value == b.value if isinstance(a, Const) and isinstance(b, Const) else a == b
-
-
 def is_unit(index: Expr, size: Expr) -> bool:
     """Whether this is the only index of a dimension of size 1."""
-    return same_size(index, Const(0)) and same_size(size, Const(1))
-
-
-def linear(index: Expr) -> dict[Var | None, int] | None:
-    """The factor of each variable, and under None the offset, if the index is linear."""
-    match index:
-        case Var():
-            return {index: 1, None: 0}
-        case Const():
-            return {None: int(index.value)}
-        case Op("cast", (inner,), "int32" | "int64") if inner.dtype in ("int32", "int64"):
-            return linear(inner)
-        case Op("add" | "sub" | "mul", (left, right)) if (a := linear(left)) and (
-            b := linear(right)
-        ):
-            if index.op != "mul":
-                sign = 1 if index.op == "add" else -1
-                return {key: a.get(key, 0) + sign * b.get(key, 0) for key in a | b}
-            scale, terms = sorted((a, b), key=len)
-            if len(scale) == 1:
-                return {key: factor * scale[None] for key, factor in terms.items()}
-    return None
+    return linear.size(index) == 0 and linear.size(size) == 1
 
 
 class Values:
@@ -54,7 +26,8 @@ class Values:
         return tuple(var for var in self.extents if var in used)
 
     def of(self, expr: Expr, *, guarded: bool = False) -> Tensor:
-        """A `guarded` expression is not always evaluated, so its indices may be out of bounds."""
+        """A `guarded` expression is not always evaluated, so its indices may be out of bounds
+        and its divisors zero."""
         g = self.g
         match expr:
             case Const():
@@ -74,7 +47,11 @@ class Values:
         guarded = guarded or expr.op in ("if_then_else", "and", "or")
         operands = [self.of(arg, guarded=guarded) for arg in expr.args]
         dims = self.ordered([var for operand in operands for var in operand.dims])
-        return Tensor(elementwise(g, expr, [g.aligned(each, dims) for each in operands]), dims)
+        names = [g.aligned(each, dims) for each in operands]
+        if guarded and expr.op in INTEGER_DIVISIONS and not isinstance(expr.args[1], Const):
+            is_zero = g.node("Equal", names[1], g.constant(0, expr.dtype))
+            names[1] = g.node("Add", names[1], g.cast(is_zero, expr.dtype))
+        return Tensor(elementwise(g, expr, names), dims)
 
     def size(self, expr: Expr) -> str:
         tensor = self.of(cast(expr, "int64"))
@@ -101,23 +78,19 @@ class Values:
         return (
             isinstance(index, Var)
             and index in self.extents
-            and same_size(self.extents[index], size)
+            and linear.terms(self.extents[index]) == linear.terms(size)
         )
 
     def _load(self, load: Load, guarded: bool) -> Tensor:
-        name, pairs = (
-            self.contents(load.buffer),
-            [*zip(load.indices, load.buffer.shape, strict=True)],
-        )
+        name = self.contents(load.buffer)
+        pairs = list(zip(load.indices, load.buffer.shape, strict=True))
         used = [var for index in load.indices for var in self.ordered(variables(index))]
         if len(used) > len(set(used)):  # Dimensions that share a variable are picked together.
             flat: Expr = Const(0, "int64")
             total: Expr = Const(1, "int64")
             for index, size in pairs:
-                flat, total = (
-                    apply("add", apply("mul", flat, size), index),
-                    apply("mul", total, size),
-                )
+                flat = apply("add", apply("mul", flat, size), index)
+                total = apply("mul", total, size)
             name, pairs = self.g.node("Reshape", name, self.g.constant([-1])), [(flat, total)]
         dims: Dims = ()
         for index, size in pairs:
