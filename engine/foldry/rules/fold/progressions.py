@@ -60,9 +60,9 @@ class Progression(NamedTuple):
 @rule("fold.decided-comparison", _ORDERS)
 def decided_comparison(node: ir.Node, g: Builder) -> ir.Value:
     """Replace a comparison of ranges that gives the same at every position."""
-    (sign, least), (left, right) = _ORDERS[node.op_type], operands(node)
-    lead = _progression(left).plus(_progression(right).times(-1)).times(sign)
-    dims = shape(node.outputs[0])
+    (sign, least), dims = _ORDERS[node.op_type], shape(node.outputs[0])
+    left, right = (_broadcast(value, dims) for value in operands(node))
+    lead = left.plus(right.times(-1)).times(sign)
     holds = lead.is_at_least(least, dims)
     expect(lead.strides and (holds or lead.times(-1).is_at_least(1 - least, dims)))
     return g.op("ConstantOfShape", list(dims), value=np.array([holds]))
@@ -120,11 +120,14 @@ def _progression(value: ir.Value, steps: int = _MOST_STEPS) -> Progression:
         expect(strides.keys() <= moved.keys())
         return Progression(first, {moved[axis]: stride for axis, stride in strides.items()})
     given = operands(node)[: 1 if node.op_type == "Expand" else 2]
-    parts = [_progression(each, steps - 1) for each in given]
-    for each, part in zip(given, parts, strict=True):
-        # Another extent than the result's may turn out to be 1.
-        expect(all(shape(each)[axis] == shape(value)[axis] for axis in part.strides))
-    return _combined(node.op_type, parts)
+    return _combined(node.op_type, [_broadcast(each, shape(value), steps - 1) for each in given])
+
+
+def _broadcast(value: ir.Value, dims: Shape, steps: int = _MOST_STEPS) -> Progression:
+    """As an operand for a result of these dimensions. Another extent may turn out to be 1."""
+    found = _progression(value, steps)
+    expect(all(shape(value)[axis] == dims[axis] for axis in found.strides))
+    return found
 
 
 def _combined(op_type: str, parts: list[Progression]) -> Progression:

@@ -70,6 +70,15 @@ def test_comparisons_of_ranges(comparison, decided):
     assert result.applied["fold.decided-comparison"] == decided
 
 
+def test_a_range_that_may_be_broadcast_does_not_keep_pace_with_another():
+    text = """g (float[N] x) => (bool[3] y) {
+        n = Size(x)  counted = Range(zero, n, one)  y = GreaterOrEqual(counted, fixed)
+    }"""
+    model = parse(text, zero=0, one=1, fixed=[0, 1, 2])
+    result = rewritten(model, [{"x": np.zeros(n, np.float32)} for n in (1, 3)])
+    assert not result.applied["fold.decided-comparison"]
+
+
 def test_an_expansion_stays_first_where_another_operand_is_as_large():
     body = "wide = Expand(x, size4)  f = Cast<to=1>(key)  y = PRelu(wide, f)"
     assert not built(body, "3, 4", size4=[1, 1, 1, 4]).applied["fold.expand-later"]
