@@ -17,10 +17,9 @@ def listed_frames(node: ir.Node, g: Builder) -> ir.Value:
     axis = axis_of(split, rank(whole))
     if node.op_type == "SequenceLength":
         return g.op("Gather", g.op("Shape", whole), axis)
-    keeps_axis = param(
-        split, "keepdims"
-    )  # The runtime heeds it with a size too, as exporters expect.
-    return g.op("Gather", whole, g.reshape(operand(node, 1), [1] if keeps_axis else []), axis=axis)
+    # Given a size, the standard ignores `keepdims`. The runtime heeds it, as exporters expect.
+    index = g.reshape(operand(node, 1), [1] if param(split, "keepdims") else [])
+    return g.op("Gather", whole, index, axis=axis)
 
 
 @rule("recurrence.filled-buffer", on=_SCATTERS)
@@ -39,5 +38,5 @@ def filled_buffer(node: ir.Node, g: Builder) -> ir.Value:
         written.setdefault(scalar(position), row)
         buffer = operand(write, 0)
         write = made_by(buffer, *_SCATTERS) if is_private(buffer) else None
-    expect(len(written) == count and written.keys() == set(range(len(written))))
+    expect(0 < len(written) == count and written.keys() == set(range(len(written))))
     return g.op("Concat", *(written[position] for position in sorted(written)), axis=0)

@@ -35,6 +35,13 @@ def test_a_buffer_becomes_a_concat_only_if_it_is_filled(second, scatters):
     assert result.counts["ScatterND"] == scatters
 
 
+def test_a_buffer_of_no_rows_stays():
+    text = """g (float[0, 3] buffer, int64[0, 1] at, float[0, 3] u) => (float[0, 3] y) {
+        y = ScatterND (buffer, at, u)
+    }"""
+    assert rewritten(text).ops == ["ScatterND"]
+
+
 # Pieces of two are not frames.
 @pytest.mark.parametrize(("size", "listed"), [(1, False), (2, True)])
 def test_a_list_of_frames_is_indexed_directly(size, listed):
