@@ -28,7 +28,9 @@ class Inference:
         self._numbers: dict[ir.Value, int] = {}
         self._covers: dict[Int, set[Int]] = {}
         self._standard = StandardInference(model.opset_imports)
-        self._static_inputs = all(v.shape and v.shape.is_static() for v in model.graph.inputs)
+        self._static_inputs = all(
+            value.shape is not None and value.shape.is_static() for value in model.graph.inputs
+        )
         named: dict[str, Int] = {}
         for value in model.graph.inputs:
             self._declare_input(value, named, untied)

@@ -23,7 +23,7 @@ class StandardInference:
 
     def infer(self, node: ir.Node) -> list[Inferred]:
         known = signature_of(node)
-        if known is None or any(bodies(node)):
+        if known is None or bodies(node):
             return []
         symbols: dict[Int, str] = {}
         types, data = {}, {}

@@ -101,6 +101,13 @@ def test_a_stale_declaration_is_not_believed():
     assert_facts_hold(parse(text), [random_feeds(parse(text), 0)])
 
 
+def test_a_scalar_input_leaves_a_model_static():
+    text = """<ir_version: 10, opset_import: ["" : 17, "custom" : 1]>
+    g (float[2] x, float k) => (float[2] y) { y = custom.Scale(x, k) }"""
+    values, _ = inferred(parse(text))
+    assert shape(values["y"]) == (2,)
+
+
 def test_namesakes_in_two_branches_have_their_own_sizes():
     branch = """{0} () => (int64[1] {0}_size) {{
         t = {1}

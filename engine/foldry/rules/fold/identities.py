@@ -83,7 +83,7 @@ def _sign_of_zero_matters(value: ir.Value, main: ir.Graph) -> bool:
             return True
         for reader, position in each.uses():
             divides = (reader.op_type, position) in (("Div", 1), ("Reciprocal", 0), ("Pow", 0))
-            opaque = signature_of(reader) is None or any(bodies(reader))
+            opaque = signature_of(reader) is None or bodies(reader)
             if divides or opaque or len(reached) > _MOST_READERS:
                 return True
             if reader.op_type not in _BLIND_TO_THE_SIGN_OF_ZERO:
