@@ -83,6 +83,7 @@ class _Driver:
         done = None
         while done != len(self._log.applied):
             done = len(self._log.applied)
+            self._workspace.start_sweep()
             self._sweep(self._workspace.model.graph)
 
     def finish(self) -> tuple[ir.Model, Log]:

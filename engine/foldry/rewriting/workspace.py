@@ -1,5 +1,8 @@
 """A model that is being rewritten, with what all its rewrites share."""
 
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
 import onnx_ir as ir
 
 from foldry.graph.operators import bodies
@@ -8,6 +11,8 @@ from foldry.rewriting.target import Objection, Target
 from foldry.shapes import Inference
 from foldry.weights import Spill
 from foldry_schemas.options import Options
+
+_Note = TypeVar("_Note")
 
 
 class Workspace:
@@ -32,6 +37,7 @@ class Workspace:
         self.passed: list[set[ir.Node]] = []
         """For each graph that the sweep is in, the nodes that it has passed."""
         self.constants = Constants()
+        self._notes: dict[Hashable, Any] = {}
 
     def _adopt(self, graph: ir.Graph) -> None:
         self._taken.update(value.name for value in graph.inputs)
@@ -42,6 +48,19 @@ class Workspace:
             self._taken.update(value.name for value in node.outputs)
             for body in bodies(node):
                 self._adopt(body)
+
+    def start_sweep(self) -> None:
+        self._notes.clear()
+
+    def once_a_sweep(self, key: Hashable, work: Callable[[], _Note]) -> _Note:
+        """What each of a value's many readers would otherwise work out again, in quadratic time.
+
+        A rewrite may leave it out of date, but then another sweep follows.
+        """
+        if key not in self._notes:
+            self._notes[key] = work()
+        note: _Note = self._notes[key]
+        return note
 
     def fresh_name(self) -> str:
         while True:

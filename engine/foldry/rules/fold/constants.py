@@ -21,6 +21,7 @@ from foldry.graph.facts import (
 from foldry.graph.operators import bodies, captures
 from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, expect, rule
+from foldry.rewriting.workspace import Workspace
 from foldry.rules.fold.unrounded import LONGEST_CHAIN, has_float16, has_overflowed, is_inside_chain
 from foldry.weights import Array, byte_count
 
@@ -46,7 +47,7 @@ def fold_constant(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """Compute an operator whose operands are all constant."""
     expect(not is_inside_chain(node))
     cone, leaves = _cone(node)
-    budget = _NODE_BYTES * len(cone) + _freed_bytes(cone, leaves)
+    budget = _NODE_BYTES * len(cone) + _freed_bytes(cone, leaves, g.workspace)
     wanted = [value for value in node.outputs if is_read(value)]
     expect(sum(_bytes(value) or 0 for value in wanted) <= budget)
     expect(node.meta.get("too_large_for", -1) < budget)
@@ -117,11 +118,15 @@ def _cone(node: ir.Node) -> tuple[list[ir.Node], list[ir.Value]]:
     return cone, list(leaves)
 
 
-def _freed_bytes(cone: list[ir.Node], leaves: list[ir.Value]) -> int:
+def _freed_bytes(cone: list[ir.Node], leaves: list[ir.Value], workspace: Workspace) -> int:
     gone = {cone[-1]}
 
     def goes(value: ir.Value) -> bool:
         return not value.is_graph_output() and all(use.node in gone for use in uses(value))
+
+    def is_shared_out(weight: ir.Value) -> bool:
+        key = _all_readers_fold, weight
+        return workspace.once_a_sweep(key, lambda: _all_readers_fold(weight, workspace))
 
     for step in reversed(cone[:-1]):
         if all(map(goes, step.outputs)):
@@ -130,7 +135,7 @@ def _freed_bytes(cone: list[ir.Node], leaves: list[ir.Value]) -> int:
     for value in leaves:
         size = literal(value).nbytes
         freed += size * _own_copies(value, cone)
-        if goes(value) or (size > _NODE_BYTES and len(cone) == 1 and _is_shared_out(value)):
+        if goes(value) or (size > _NODE_BYTES and len(cone) == 1 and is_shared_out(value)):
             freed += size
     return freed
 
@@ -141,12 +146,16 @@ def _own_copies(weight: ir.Value, cone: list[ir.Node]) -> int:
     return min(duplicates, sum(step.inputs.count(weight) for step in cone))
 
 
-def _is_shared_out(weight: ir.Value) -> bool:
-    """Whether all its readers fold, to no more than it takes, as slices of one weight do."""
+def _all_readers_fold(weight: ir.Value, workspace: Workspace) -> bool:
+    """Together to no more than it takes, as slices of one weight do."""
     left = literal(weight).nbytes
     for reader in weight.consumers():
+        if bodies(reader) or not all(map(is_literal, operands(reader))):
+            return False
+        if facts(reader.outputs[0]).dtype is None:  # The sweep has not come to it yet.
+            workspace.inference.infer(reader)
         sizes = [_bytes(value) for value in reader.outputs]
-        if None in sizes or not all(map(is_literal, operands(reader))):
+        if None in sizes:
             return False
         left -= sum(size or 0 for size in sizes)
         if left < 0 or not facts(reader.outputs[0]).fixed:

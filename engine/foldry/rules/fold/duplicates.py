@@ -1,6 +1,6 @@
 """What is stored or computed twice."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import onnx_ir as ir
 
@@ -11,6 +11,7 @@ from foldry.rewriting import Builder, NoMatch, expect, rule
 from foldry.rewriting.constants import is_interned
 
 _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
+_FEW_READERS = 16
 
 
 def _unseen_weights(node: ir.Node) -> list[ir.Value]:
@@ -40,11 +41,22 @@ def _shares_all_operands(node: ir.Node) -> bool:
 @rule("fold.common-subexpression", when=_shares_all_operands, local=False)
 def common_subexpression(node: ir.Node, g: Builder) -> Sequence[ir.Value]:
     """Reuse an earlier node that computes the same thing."""
-    for twin, _ in min(map(uses, operands(node)), key=len):
+    expect(not bodies(node))
+    for twin in _possible_twins(node, g):
         alike = twin.op_type == node.op_type and any(twin in seen for seen in g.workspace.passed)
         if alike and twin is not node and _computes_the_same(twin, node):
             return twin.outputs
     raise NoMatch
+
+
+def _possible_twins(node: ir.Node, g: Builder) -> Iterable[ir.Node]:
+    readers = min(map(uses, operands(node)), key=len)
+    if len(readers) <= _FEW_READERS:
+        return [use.node for use in readers]
+    key = node.op_type, frozenset(node.inputs), frozenset(_attributes(node).items())
+    alike = g.workspace.once_a_sweep(key, dict[ir.Node, None])
+    alike[node] = None
+    return alike
 
 
 def _computes_the_same(twin: ir.Node, node: ir.Node) -> bool:
@@ -52,8 +64,6 @@ def _computes_the_same(twin: ir.Node, node: ir.Node) -> bool:
     return (
         (twin.inputs == node.inputs or swapped)
         and (twin.domain, len(twin.outputs)) == (node.domain, len(node.outputs))
-        and not any(bodies(node))
-        and not any(bodies(twin))
         and _attributes(twin) == _attributes(node)
         and is_pure(node)
         and all(a.name or not is_read(b) for a, b in zip(twin.outputs, node.outputs, strict=True))

@@ -5,13 +5,13 @@ from itertools import accumulate
 import numpy as np
 import onnx_ir as ir
 
+from foldry.algebra import Int
 from foldry.graph.facts import (
     axis_of,
     constant,
     facts,
     operand,
     operands,
-    optional_operand,
     param,
     rank,
     shape,
@@ -65,14 +65,26 @@ def _composed(first: Cut, second: Cut, source: ir.Value, axis: int) -> Cut:
 def slice_of_concat(node: ir.Node, g: Builder) -> ir.Value:
     """Take a Concat's operand, where a Slice cuts exactly that out again."""
     concat = producer(operand(node, 0), "Concat")
-    axis, parts = axis_of(concat, rank(node.outputs[0])), operands(concat)
+    axis, dims = axis_of(concat, rank(node.outputs[0])), shape(node.outputs[0])
     expect(list(cuts(node)) == [axis] and (cut := cuts(node)[axis]).step == 1)
     start, _ = cut.resolve(shape(concat.outputs[0])[axis])
-    offsets = accumulate((shape(part)[axis] for part in parts), initial=0)
-    for part, offset in zip(parts, offsets, strict=False):
-        if offset == start and shape(part) == shape(node.outputs[0]):
-            return part
-    raise NoMatch
+    part = _part_at(g, concat, axis, start, dims[axis])
+    expect(shape(part) == dims)
+    return part
+
+
+def _part_at(g: Builder, concat: ir.Node, axis: int, start: Int, extent: Int) -> ir.Value:
+    """The operand that takes up just these positions of the result."""
+
+    def places() -> dict[tuple[Int, Int], int]:
+        extents = [shape(part)[axis] for part in operands(concat)]
+        spans = zip(accumulate(extents, initial=0), extents, strict=False)
+        return {span: position for position, span in enumerate(spans)}
+
+    position = g.workspace.once_a_sweep((_part_at, concat), places).get((start, extent))
+    if position is None:
+        raise NoMatch
+    return operand(concat, position)
 
 
 @rule("fold.gather-of-stack", "Gather")
@@ -80,13 +92,13 @@ def gather_of_stack(node: ir.Node, g: Builder) -> ir.Value:
     """Take a tensor that was stacked with others, where a Gather picks it out again."""
     stack, index = operands(node)
     concat = made_by(stack, "Concat")
-    layers = operands(concat) if concat else [stack]
+    layers = concat.inputs if concat else [stack]
     expect(made_by(layers[0], "Unsqueeze") and rank(index) == 0)
-    axis, position = axis_of(node, rank(stack)), int(constant(index))
+    axis, position, count = axis_of(node, rank(stack)), int(constant(index)), len(layers)
     expect(concat is None or axis_of(concat, rank(stack)) == axis)
-    expect(shape(stack)[axis] == len(layers) and -len(layers) <= position < len(layers))
-    expect(all(shape(layer)[axis] == 1 for layer in layers))
-    source = operand(producer(layers[position], "Unsqueeze"), 0)
+    expect(shape(stack)[axis] == count and -count <= position < count)
+    layer = _part_at(g, concat, axis, position % count, 1) if concat else stack
+    source = operand(producer(layer, "Unsqueeze"), 0)
     expect(shape(source) == shape(node.outputs[0]))
     return source
 
@@ -156,12 +168,12 @@ def sequence_element(node: ir.Node, g: Builder) -> ir.Value:
         return operands(maker)[index]
     source = operand(maker, 0)
     axis = axis_of(maker, rank(source))
-    if optional_operand(maker, 1) is None:
-        return g.op("Gather", source, [index] if param(maker, "keepdims") else index, axis=axis)
-    # With `split` given, the standard ignores `keepdims` and the runtime does not.
-    expect(param(maker, "keepdims"))
-    if isinstance(sizes := param(maker, "split"), int):
-        expect(index >= 0)
+    sizes, keeps_axis = param(maker, "split"), param(maker, "keepdims")
+    # Given a size, the standard ignores `keepdims`. The runtime does so only for a list of them.
+    if sizes is None or (sizes == 1 and not keeps_axis):
+        return g.op("Gather", source, [index] if keeps_axis else index, axis=axis)
+    if isinstance(sizes, int):
+        expect(keeps_axis and index >= 0)
         return g.slice(source, {axis: Cut(index * sizes, (index + 1) * sizes, 1)})
     expect(-len(sizes) <= index < len(sizes))
     start = sum(sizes[:index])

@@ -14,7 +14,7 @@ from foldry.graph.parameters import reduced_axes
 from foldry.rewriting import Builder, NoMatch, expect, made_by, producer
 from foldry.rules.fuse.operands import is_float, is_read_once, number
 
-_DEEPEST = 8
+DEEPEST = 8
 """No formula here nests deeper, and a longer chain must not be walked from each of its nodes."""
 _WHOLE_POWERS = (1, 2, 3)
 _SINGLE_POWERS = (-1, -0.5, 0.5)
@@ -122,7 +122,7 @@ def terms(value: ir.Value, sign: int = 1, depth: int = 0) -> list[Term]:
 
 
 def _opened(value: ir.Value, depth: int, *op_types: str) -> ir.Node | None:
-    opens = depth == 0 or (depth < _DEEPEST and is_read_once(value))
+    opens = depth == 0 or (depth < DEEPEST and is_read_once(value))
     return made_by(value, *op_types) if opens else None
 
 
@@ -133,7 +133,7 @@ def polynomial(value: ir.Value, variable: ir.Value, depth: int = 0) -> Polynomia
     if (known := number(value)) is not None:
         expect(math.isfinite(known))
         return Polynomial([known])
-    expect(depth < _DEEPEST)
+    expect(depth < DEEPEST)
     node = producer(value, "Add", "Sub", "Mul", "Div", "Neg", "Pow")
     left = polynomial(operand(node, 0), variable, depth + 1)
     if node.op_type == "Neg":

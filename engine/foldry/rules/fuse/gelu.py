@@ -6,8 +6,15 @@ from itertools import permutations, zip_longest
 import onnx_ir as ir
 
 from foldry.graph.facts import operand, operands
-from foldry.rewriting import Builder, Phase, expect, producer, rule
-from foldry.rules.fuse.formulas import Factor, Product, is_rounded, polynomial, whole_product
+from foldry.rewriting import Builder, NoMatch, Phase, expect, producer, rule
+from foldry.rules.fuse.formulas import (
+    DEEPEST,
+    Factor,
+    Product,
+    is_rounded,
+    polynomial,
+    whole_product,
+)
 from foldry.rules.fuse.operands import first_match, number, require_replaceable
 from foldry.rules.fuse.runtime_ops import expect_runtime_target
 
@@ -54,8 +61,10 @@ def _gated(x: ir.Value, gate: ir.Value) -> tuple[ir.Value, ir.Value, str, float]
 
 def _curve_under(gate: ir.Value) -> ir.Node:
     node = producer(gate, "Add", "Sub")
-    while node.op_type not in _ARGUMENTS:
+    for _ in range(DEEPEST):
         varying = [value for value in operands(node) if number(value) is None]
         expect(len(varying) == 1)
         node = producer(varying[0], "Add", "Sub", "Mul", "Div", "Neg", *_ARGUMENTS)
-    return node
+        if node.op_type in _ARGUMENTS:
+            return node
+    raise NoMatch

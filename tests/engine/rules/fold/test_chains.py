@@ -162,3 +162,17 @@ def test_a_backward_slice_to_the_largest_integer_is_spelled_as_the_runtime_reads
 def test_a_decided_where_stays_if_a_division_would_see_the_sign_of_its_zero():
     model = graph("w = Where(yes, x, x); y = Reciprocal(w)", "float[1] x", "float[1]")
     assert "Where" in rewritten(model, [{"x": np.float32([-0.0])}]).ops
+
+
+@pytest.mark.parametrize(
+    ("size", "result", "left"), [(1, "float[?,?]", "Gather"), ([1, 3], "float[?,?,?]", "Slice")]
+)
+def test_a_split_drops_its_axis_only_for_a_single_size_of_one(size, result, left):
+    body = "a = SplitToSequence<axis = 1, keepdims = 0>(x, size); y = SequenceAt(a, first)"
+    assert rewritten(graph(body, result=result, size=size), passes=["fold"]).ops == [left]
+
+
+def test_a_twin_is_found_among_many_readers():
+    readers = "; ".join(f"e{i} = Elu<alpha = {i % 20}.5>(x)" for i in range(40))
+    total = f"y = Sum({', '.join(f'e{i}' for i in range(40))})"
+    assert rewritten(graph(f"{readers}; {total}"), passes=["fold"]).counts["Elu"] == 20
