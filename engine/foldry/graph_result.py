@@ -7,7 +7,8 @@ import onnx
 import onnx_ir as ir
 
 from foldry import formats
-from foldry.graph.operators import bodies, kind
+from foldry.graph.nesting import all_graphs
+from foldry.graph.operators import kind
 from foldry.result import Result
 from foldry_schemas.options import Format
 from foldry_schemas.report import ModelSummary, Report
@@ -30,12 +31,10 @@ class GraphResult(Result):
 def summarize(model: ir.Model, format: Format) -> ModelSummary:
     operators: Counter[str] = Counter()
     tensors: list[ir.TensorProtocol | None] = []
-    graphs = [model.graph, *(function.graph for function in model.functions.values())]
-    for graph in graphs:
+    for graph in all_graphs(model):
         tensors += [value.const_value for value in graph.initializers.values()]
         for node in graph:
             operators[kind(node)] += 1
-            graphs += bodies(node)
             if node.op_type == "Constant" and (stored := node.attributes.get("value")):
                 tensors.append(stored.value)
     return ModelSummary(

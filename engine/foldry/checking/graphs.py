@@ -1,25 +1,10 @@
 """Questions about graphs that several parts of checking ask."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from foldry.graph.operators import bodies
-
-
-def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
-    """The main graph, the bodies of functions, and all their subgraphs."""
-    pending = [model.graph, *(function.graph for function in model.functions.values())]
-    while pending:
-        graph = pending.pop()
-        yield graph
-        pending += (body for node in graph for body in bodies(node))
-
-
-def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
-    return (node for graph in all_graphs(model) for node in graph)
 
 
 def operands(node: ir.Node) -> list[ir.Value | None]:

@@ -10,12 +10,12 @@ from pathlib import Path
 import onnx_ir as ir
 
 from foldry import runtime
-from foldry.checking.graphs import all_nodes
 from foldry.checking.harness import Harness, harnesses
 from foldry.checking.inputs.generator import Generator
 from foldry.checking.inputs.search import Search
 from foldry.checking.running import Outputs, RejectedError, Runner
 from foldry.checking.staging import Stage
+from foldry.graph.nesting import all_nodes
 from foldry.runtime import Feeds
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Device, Options

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
+from foldry.graph.nesting import all_graphs, defined_in
 from foldry.preparing.inferring import declared_shapes, inferred_graph
 from foldry.preparing.naming import named, quoted
-from foldry.preparing.tidying import defined_in, graphs_in, scopes
 from foldry_schemas.errors import FoldryError
 
 Dim = int | ir.SymbolicDim
@@ -34,7 +34,7 @@ def _follow(model: ir.Model, changed: list[ir.Value], pairs: list[tuple[Dim, Dim
     """A new name replaces the old one. After a new size, no computed size can be trusted."""
     renamed = {old: new for old, new in pairs if not isinstance(old, int) and old != _UNKNOWN}
     is_resized = any(isinstance(old, int) and old != new for old, new in pairs)
-    for graph in (graph for scope in scopes(model) for graph in graphs_in(scope)):
+    for graph in all_graphs(model):
         for value in defined_in(graph):
             if value.shape and value not in changed and not value.is_initializer():
                 is_stale = is_resized and value not in model.graph.inputs

@@ -5,8 +5,9 @@ from collections import Counter
 import onnx_ir as ir
 
 from foldry.graph.facts import is_literal, operand, optional_operand
+from foldry.graph.nesting import all_nodes, scopes
 from foldry.graph.operators import is_random, kind
-from foldry.preparing.tidying import Names, scopes
+from foldry.preparing.tidying import Names
 from foldry_schemas.errors import FoldryError
 
 DROPOUT_SWITCH_OPSET = 12
@@ -18,7 +19,7 @@ _MEAN, _VARIANCE = 3, 4
 
 def lacks_training_switch(model: ir.Model) -> bool:
     return model.opset_imports[""] < DROPOUT_SWITCH_OPSET and any(
-        kind(node) == "Dropout" for scope in scopes(model) for node in scope.all_nodes()
+        kind(node) == "Dropout" for node in all_nodes(model)
     )
 
 

@@ -7,10 +7,11 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from foldry.formats import restore, skeleton
+from foldry.graph.nesting import defined_in, graphs_in
 from foldry.graph.operators import signature
 from foldry.preparing.converter import convert_proto
 from foldry.preparing.respelling import respell
-from foldry.preparing.tidying import defined_in, graphs_in, make_names_unique
+from foldry.preparing.tidying import make_names_unique
 from foldry_schemas.errors import FoldryError
 
 NEWEST_OPSET = 28

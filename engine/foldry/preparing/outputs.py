@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from foldry.graph.facts import facts
+from foldry.graph.nesting import defined_in
 from foldry.preparing.inferring import declared_shapes, inferred_graph
 from foldry.preparing.naming import named, quoted
-from foldry.preparing.tidying import defined_in
 from foldry.rewriting.edit import remove_uncalled_functions, remove_unread
 from foldry_schemas.errors import FoldryError
 

@@ -1,11 +1,10 @@
 """Changes of spelling that later phases rely on."""
 
-from collections.abc import Iterator
 from itertools import count
 
 import onnx_ir as ir
 
-from foldry.graph.operators import bodies
+from foldry.graph.nesting import defined_in, graphs_in, scopes
 
 _OVERRIDABLE_SINCE = 4
 
@@ -48,21 +47,3 @@ class Names:
         while (name := f"{stem}_{next(self._counter)}") in self._taken:
             pass
         return name
-
-
-def scopes(model: ir.Model) -> list[ir.Graph]:
-    return [model.graph, *(function.graph for function in model.functions.values())]
-
-
-def graphs_in(scope: ir.Graph) -> list[ir.Graph]:
-    """The graph and its bodies at any depth, outermost first."""
-    graphs = [scope]
-    for graph in graphs:
-        graphs += [body for node in graph if node.attributes for body in bodies(node)]
-    return graphs
-
-
-def defined_in(graph: ir.Graph) -> Iterator[ir.Value]:
-    yield from graph.inputs
-    yield from [value for value in graph.initializers.values() if not value.is_graph_input()]
-    yield from (value for node in graph for value in node.outputs if value.name)

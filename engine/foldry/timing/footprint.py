@@ -4,15 +4,13 @@ A process that has held other models reuses their memory, which would hide this 
 """
 
 import json
-import os
-import pickle
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from foldry.isolation import isolated
+from foldry.probe import probe
 from foldry.runtime import Feeds
-from foldry.timing import probe
 from foldry.timing.operators import operator_ms, placement
 from foldry_schemas.options import Device
 
@@ -27,18 +25,8 @@ class Footprint(TypedDict):
 
 def footprint(model: Path, feeds: Feeds, threads: int, device: Device) -> Footprint:
     """Measure a model's file. The profile is left beside it."""
-    # Unlike multiprocessing, this does not import the caller's __main__ again.
-    child = subprocess.run(
-        [sys.executable, "-P", probe.__file__],
-        input=pickle.dumps((model, dict(feeds), threads, device)),
-        capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-    )
-    if child.returncode:
-        reason = child.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        raise RuntimeError(f"measuring memory failed with status {child.returncode}: {reason}")
-    load_ms, peak, profile = json.loads(child.stdout.splitlines()[-1])
-    events = json.loads(Path(profile).read_text(errors="replace"), strict=False)
+    load_ms, peak, profile = isolated(partial(probe, model, dict(feeds), threads, device), None)
+    events = json.loads(profile.read_text(errors="replace"), strict=False)
     if device != "cpu":
         # The profile times only the launch of a GPU's kernels, and its memory is not the process's.
         gpu_nodes, cpu_nodes = placement(events)

@@ -1,24 +1,28 @@
-"""A program that loads and runs one model, and prints what that took.
+"""What loading and running a model takes, for a fresh process to find out.
 
-It is run by its path and imports only the runtime, so that it starts quickly.
+It imports only the runtime, so that the process starts quickly.
 """
 
-import json
-import pickle
 import re
 import resource
 import sys
 import time
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
 from foldry import runtime
 
+if TYPE_CHECKING:
+    from foldry_schemas.options import Device
 
-def main() -> None:
-    model, feeds, threads, device = pickle.load(sys.stdin.buffer)
+
+def probe(
+    model: Path, feeds: runtime.Feeds, threads: int, device: "Device"
+) -> tuple[float, int, Path]:
+    """Milliseconds to load, the peak of memory, and the file of a profile."""
     load = partial(runtime.open_session, model, optimized=True, threads=threads, device=device)
     if device != "cpu":
         load()  # Starting the driver is not the model's cost.
@@ -30,7 +34,7 @@ def main() -> None:
     del session  # The profiler's own memory must not count, hence a second session.
     session = load(profile=model)
     _run_twice(session, feeds)
-    print(json.dumps([load_ms, peak, session.end_profiling()]))
+    return load_ms, peak, Path(session.end_profiling())
 
 
 def _run_twice(session: runtime.Session, feeds: runtime.Feeds) -> None:
@@ -44,7 +48,3 @@ def _peak_bytes() -> int:
     if sys.platform == "linux":
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-if __name__ == "__main__":
-    main()
