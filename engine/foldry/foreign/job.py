@@ -1,7 +1,7 @@
 """The job on a file of another graph format, whose result is in that format again."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -20,6 +20,9 @@ from foldry_schemas.errors import FoldryError
 from foldry_schemas.formats import FILE_TYPES
 from foldry_schemas.options import Options
 from foldry_schemas.report import Check, Timing
+
+Signature = tuple[Sequence[ir.Value], Container[str]]
+"""A function's inputs, and the names of those that a sample may leave out."""
 
 _OPTIONS = ("shape", "rtol", "atol", "mode", "decompose")
 _PAY_IN_ONNX_RUNTIME_ONLY = (
@@ -73,11 +76,18 @@ class ForeignJob(Job):
         return FileResult(content, report)
 
     def _samples(self, program: Program, inputs: Samples) -> Mapping[str, Sequence[Feeds]]:
-        graphs = [model.graph for model in program.functions.values()]
-        for name in self._options.shape.keys() - {v.name for g in graphs for v in g.inputs}:
-            raise FoldryError("invalid-options", f"There is no input {name!r}. Correct --shape.")
-        found = samples_by_function(inputs, [(graph.inputs, ()) for graph in graphs])
-        return dict(zip(program.functions, found, strict=True))
+        signatures = [(model.graph.inputs, ()) for model in program.functions.values()]
+        return dict(zip(program.functions, self._samples_for(signatures, inputs), strict=True))
+
+    def _samples_for(
+        self, signatures: Sequence[Signature], inputs: Samples
+    ) -> Sequence[Sequence[Feeds]]:
+        known = {value.name for values, _ in signatures for value in values}
+        for name in self._options.shape:
+            if name not in known:
+                message = f"There is no input {name!r}. Correct --shape."
+                raise FoldryError("invalid-options", message)
+        return samples_by_function(inputs, signatures)
 
     def _options_for(self, model: ir.Model) -> Options:
         options, names = self._options, {value.name for value in model.graph.inputs}

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import onnx_ir as ir
 
+from foldry.isolation import IsolatedError, isolated
 from foldry.sites import Site
 from foldry.weights import Array
 from foldry_schemas.options import Format, Options
+
+_T = TypeVar("_T")
 
 
 class UnwritableError(Exception):
@@ -19,6 +22,14 @@ class UnwritableError(Exception):
 
 class CannotRunError(Exception):
     """Why the format's own runtime does not run a function."""
+
+
+def run_isolated(call: Callable[[], _T], seconds: float) -> _T:
+    """Call a format's own runtime, which may crash or never finish."""
+    try:
+        return isolated(call, seconds)
+    except IsolatedError as error:
+        raise CannotRunError(str(error)) from None
 
 
 class Program(ABC):

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.foreign.origins import remember
+from foldry.graph.facts import NotKnown
 from foldry.graph.operators import SEALED_DOMAIN, signature
 from foldry.rewriting.builder import attribute
 from foldry.weights import Array
@@ -20,6 +21,14 @@ _IR_VERSION = 10
 Operand = ir.Value | Array | np.generic | Sequence[int] | None
 """A list of integers becomes an int64 constant."""
 Build = Callable[..., Sequence[ir.Value]]
+MISFITS = (NotKnown, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What an operator's translation raises for operands that it was not written for."""
+
+
+def known(condition: object) -> None:
+    """Give up translating an operator unless the condition holds."""
+    if not condition:
+        raise NotKnown
 
 
 class Translation:
@@ -57,10 +66,10 @@ class Translation:
     def multi_op(
         self, op_type: str, results: int, *operands: Operand, **attributes: Any
     ) -> Sequence[ir.Value]:
-        known = signature(op_type, OPSET)
-        assert known is not None, op_type
+        schema = signature(op_type, OPSET)
+        assert schema is not None, op_type
         given = [
-            attribute(n, a, known.attributes[n]) for n, a in attributes.items() if a is not None
+            attribute(n, a, schema.attributes[n]) for n, a in attributes.items() if a is not None
         ]
         outputs = [ir.Value(name=self.name()) for _ in range(results)]
         return self._add(ir.Node("", op_type, map(self._operand, operands), given, outputs=outputs))

@@ -19,8 +19,7 @@ from foldry.foreign.mlir.document import (
     name_of,
 )
 from foldry.foreign.mlir.tensors import LITERAL, tensor_of
-from foldry.foreign.program import CannotRunError
-from foldry.isolation import IsolatedError, isolated
+from foldry.foreign.program import CannotRunError, run_isolated
 from foldry.weights import Array
 
 _MOST_PRODUCTS = 1 << 29
@@ -106,10 +105,7 @@ def _is_off(op: Op, position: int) -> bool:
 def _run(function: Op, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
     returned = filter(None, map(tensor_of, children(function)[-1].operands))
     results = [(np.dtype(t.dtype.numpy()), len(t.dims or ())) for t in returned if t.dtype]
-    try:
-        answer = isolated(partial(running.run, alone(function), samples, results), _SECONDS_FOR_ONE)
-    except IsolatedError as error:
-        raise CannotRunError(str(error)) from None
+    answer = run_isolated(partial(running.run, alone(function), samples, results), _SECONDS_FOR_ONE)
     if isinstance(answer, str):
         raise CannotRunError(answer)
     return answer

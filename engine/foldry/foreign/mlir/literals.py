@@ -15,7 +15,7 @@ from torch_mlir import ir as mlir
 
 from foldry.foreign.mlir import effects
 from foldry.foreign.mlir.document import Op, Value, descendants, functions, is_used, maker, name_of
-from foldry.foreign.mlir.reading.call import READERS, UNREADABLE, Manner, known
+from foldry.foreign.mlir.reading.call import READERS, Manner
 from foldry.foreign.mlir.reading.elementwise import CONVERSIONS, ELEMENTWISE, ROUNDINGS
 from foldry.foreign.mlir.reading.operands import translate
 from foldry.foreign.mlir.tensors import (
@@ -30,7 +30,7 @@ from foldry.foreign.mlir.tensors import (
     seed,
     tensor_of,
 )
-from foldry.foreign.translation import OPSET, Translation
+from foldry.foreign.translation import MISFITS, OPSET, Translation, known
 from foldry.graph.evaluation import evaluate
 from foldry.sites import Site
 from foldry.weights import Array
@@ -57,7 +57,7 @@ class LiteralFolding:
         for name, function in functions(root).items():
             with root.context:
                 for number, op in enumerate(_wanted(function)):
-                    with suppress(*UNREADABLE):
+                    with suppress(*MISFITS):
                         self._fold(op, f"{name}.{number}")
 
     def models(self) -> tuple[ir.Model, ir.Model]:

@@ -4,19 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import onnx_ir as ir
-
-from foldry.foreign.job import ForeignJob
+from foldry.foreign.job import ForeignJob, Signature
 from foldry.foreign.program import Program
 from foldry.foreign.relax.kernels import Kernels
 from foldry.foreign.relax.program import RelaxProgram
-from foldry.formats.samples import samples_by_function
 from foldry.job import OnProgress, Samples
 from foldry.loops import samples as loop_samples
 from foldry.loops.traversal import written
 from foldry.result import FileResult, Result
 from foldry.runtime import Feeds
-from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Options
 
 
@@ -40,13 +36,11 @@ class RelaxJob(ForeignJob):
         assert isinstance(program, RelaxProgram)
         self._kernels, self._is_switched = Kernels(program.source), program.is_switched
         kernels = self._kernels.functions
-        signatures: list[tuple[Sequence[ir.Value], set[str]]] = [
-            *((values, set()) for values in program.parameters.values()),
+        signatures: list[Signature] = [
+            *((values, ()) for values in program.parameters.values()),
             *((loop_samples.signature(f), {b.name for b in written(f)}) for f in kernels),
         ]
-        for name in self._options.shape.keys() - {v.name for own, _ in signatures for v in own}:
-            raise FoldryError("invalid-options", f"There is no input {name!r}. Correct --shape.")
-        found = samples_by_function(inputs, signatures)
+        found = self._samples_for(signatures, inputs)
         self._kernel_feeds = found[len(program.parameters) :]
         by_function = dict(zip(program.parameters, found, strict=False))
         return {

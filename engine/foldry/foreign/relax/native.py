@@ -12,12 +12,11 @@ from onnx_ir import DataType
 
 from foldry.algebra import variables
 from foldry.extras import install_command, is_installed
-from foldry.foreign.program import CannotRunError
+from foldry.foreign.program import CannotRunError, run_isolated
 from foldry.foreign.relax import running
 from foldry.foreign.relax.listing import Constants, Listing
 from foldry.foreign.relax.splitting import Part
 from foldry.foreign.relax.terms import UnfollowedError, values_in
-from foldry.isolation import IsolatedError, isolated
 from foldry.weights import Array
 
 _MOST_SECONDS = 300
@@ -31,9 +30,10 @@ def run(part: Part, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
     ):
         raise CannotRunError("TVM builds a batch_norm of float16 with results of another type")
     try:
-        return isolated(partial(running.run, harmless_script(part), samples), _MOST_SECONDS)
-    except (IsolatedError, UnfollowedError) as error:
+        script = harmless_script(part)
+    except UnfollowedError as error:
         raise CannotRunError(str(error)) from None
+    return run_isolated(partial(running.run, script, samples), _MOST_SECONDS)
 
 
 def harmless_script(part: Part) -> str:

@@ -13,7 +13,6 @@ import numpy as np
 from foldry.algebra import Expr, Int, floordiv, floormod, maximum, minimum, symbol
 from foldry.foreign.relax.terms import (
     DTYPES,
-    MISFITS,
     Shape,
     Stored,
     Tensor,
@@ -21,6 +20,7 @@ from foldry.foreign.relax.terms import (
     dtype_named,
     need,
 )
+from foldry.foreign.translation import MISFITS
 from foldry.formats.tvmscript.syntax import MAX_EXPRESSION_DEPTH, dotted, elements, too_deep
 from foldry.shapes.inference import LARGEST_DIM, is_unwieldy
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from foldry.foreign.relax import metadata
 from foldry.foreign.relax.scope import Scope, size_named
 from foldry.foreign.relax.splitting import binding, meaning_of
-from foldry.foreign.relax.terms import MISFITS, Stored
+from foldry.foreign.relax.terms import Stored
+from foldry.foreign.translation import MISFITS
 from foldry.formats.tvmscript.syntax import Script, ScriptError, dotted, names_bound
 from foldry_schemas.errors import FoldryError
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from foldry.foreign.relax.scope import Scope, is_literal, size_named
 from foldry.foreign.relax.stretch import Stretch
-from foldry.foreign.relax.terms import MISFITS, Shape, Tensor, UnfollowedError
+from foldry.foreign.relax.terms import Shape, Tensor, UnfollowedError
+from foldry.foreign.translation import MISFITS
 from foldry.formats.tvmscript.syntax import ScriptError, dotted, is_inert, names_bound
 
 RETURN = "return"

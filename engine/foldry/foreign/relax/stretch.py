@@ -15,7 +15,6 @@ from foldry.foreign.relax.operators import OPERATORS, WHOLE
 from foldry.foreign.relax.operators.table import axes_of
 from foldry.foreign.relax.scope import Scope, size_named
 from foldry.foreign.relax.terms import (
-    MISFITS,
     Call,
     Stored,
     Tensor,
@@ -25,6 +24,7 @@ from foldry.foreign.relax.terms import (
     values_in,
     with_values,
 )
+from foldry.foreign.translation import MISFITS
 from foldry.formats.tvmscript.syntax import ScriptError, dotted
 from foldry.graph.facts import dtype, shape
 

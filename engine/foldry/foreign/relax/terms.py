@@ -8,13 +8,9 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import Int
-from foldry.graph.facts import NotKnown
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 DTYPES = {name: ir.DataType.from_numpy(np.dtype(name)) for name in _NAMES.split()}
-
-MISFITS = (NotKnown, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What an operator raises on arguments of a kind that it was not written for."""
 
 
 class UnfollowedError(Exception):

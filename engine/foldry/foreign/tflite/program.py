@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
@@ -11,15 +13,14 @@ import onnx_ir as ir
 
 from foldry import rules
 from foldry.extras import require_extra
-from foldry.foreign.program import CannotRunError, Program
-from foldry.foreign.tflite import litert
+from foldry.foreign.program import CannotRunError, Program, run_isolated
 from foldry.foreign.tflite.compaction import compact, entry_points, reachable
 from foldry.foreign.tflite.container import pack, unpack
 from foldry.foreign.tflite.conversion import InconvertibleError, converted
 from foldry.foreign.tflite.obstacles import obstacle
 from foldry.foreign.tflite.reading.function import FunctionReader
 from foldry.foreign.tflite.reading.loops import removable_loops
-from foldry.foreign.tflite.running import Ends
+from foldry.foreign.tflite.running import Ends, interpret
 from foldry.foreign.tflite.schema import CIRCLE, TFLITE, Table, listed, text
 from foldry.foreign.tflite.subgraphs import subgraphs
 from foldry.foreign.tflite.writing.function import objection, write_function
@@ -29,6 +30,7 @@ from foldry_schemas.errors import FoldryError
 from foldry_schemas.formats import GRAPH_FORMATS
 from foldry_schemas.options import Options
 
+_MOST_SECONDS = 300
 _ROUNDING = (
     "Quantized operators are computed in float32 and then rounded, which differs a little from "
     "LiteRT's integers. To accept that, give --atol, or --no-verify for integer outputs."
@@ -119,7 +121,7 @@ class TfliteProgram(Program):
 
     @property
     def runtime(self) -> str:
-        return litert.name()
+        return f"LiteRT {version('ai-edge-litert')}"
 
     def run(self, function: str, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
         """A Circle file runs as the same model in TFLite's schema, if that can hold it."""
@@ -131,7 +133,8 @@ class TfliteProgram(Program):
                 raise CannotRunError(
                     f"{error}, and no runtime for Circle can be installed"
                 ) from None
-        return litert.run(content, self._ends(number) if number else None, samples)
+        signature = self._ends(number) if number else None
+        return run_isolated(partial(interpret, content, signature, samples), _MOST_SECONDS)
 
     def _ends(self, number: int) -> Ends:
         signature, graph = self._signature(number), self._graphs[number]

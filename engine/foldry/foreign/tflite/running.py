@@ -13,6 +13,7 @@ Ends = tuple[str, list[str], list[str]]
 def interpret(
     content: bytes, signature: Ends | None, samples: Sequence[Sequence[Array]]
 ) -> list[list[Array]]:
+    """Without a signature, the first subgraph runs."""
     from ai_edge_litert.interpreter import Interpreter
 
     results = []

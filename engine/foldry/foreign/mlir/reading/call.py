@@ -9,15 +9,13 @@ import onnx_ir as ir
 
 from foldry.foreign.mlir.document import Op, is_used, name_of
 from foldry.foreign.mlir.tensors import Tensor, tensor_of
-from foldry.foreign.translation import Translation
+from foldry.foreign.translation import Translation, known
 from foldry.graph.facts import NotKnown
 
 Reader = Callable[..., Any]
 """Takes a `Call` and the operands: tensors as values, and all else as in Python."""
 _R = TypeVar("_R", bound=Reader)
 READERS: dict[str, Reader] = {}
-UNREADABLE = (NotKnown, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What a reader raises for operands that it was not written for, such as a computed axis."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +34,6 @@ def reads(names: str) -> Callable[[_R], _R]:
 
 
 READERS["tensor_static_info_cast"] = lambda c, x: x
-
-
-def known(condition: object) -> None:
-    if not condition:
-        raise NotKnown
 
 
 def dtype_of(value: ir.Value) -> ir.DataType:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.mlir.reading.call import READERS, Call, Size, dtype_of, known, rank_of, reads
+from foldry.foreign.mlir.reading.call import READERS, Call, Size, dtype_of, rank_of, reads
 from foldry.foreign.mlir.tensors import HALVES
+from foldry.foreign.translation import known
 
 _T = ir.DataType
 UNARY = {

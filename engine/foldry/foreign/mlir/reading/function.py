@@ -13,10 +13,10 @@ import onnx_ir as ir
 
 from foldry.foreign.mlir import effects
 from foldry.foreign.mlir.document import Op, Value, blocks, children, maker, name_of, read_by
-from foldry.foreign.mlir.reading.call import UNREADABLE, Manner
+from foldry.foreign.mlir.reading.call import Manner
 from foldry.foreign.mlir.reading.operands import translate
 from foldry.foreign.mlir.tensors import LITERAL, contents, is_spread, seed, tensor_of
-from foldry.foreign.translation import Translation
+from foldry.foreign.translation import MISFITS, Translation
 from foldry.formats.samples import ALIAS
 from foldry.graph.facts import MOST_ELEMENTS, NotKnown
 from foldry.graph.usage import uses
@@ -113,7 +113,7 @@ class Function:
             return
         is_plain = on_tensors and all(tensor_of(value) for value in op.results)
         if is_plain and len(op.results):
-            with suppress(*UNREADABLE):
+            with suppress(*MISFITS):
                 (self._seal if name in _KEPT_WHOLE else self._translate)(source)
                 return
         self._keep(source, in_turn=not (is_plain and effects.is_pure(op)))

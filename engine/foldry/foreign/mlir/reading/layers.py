@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.mlir.reading.call import Call, dims_of, known, rank_of, reads, static
+from foldry.foreign.mlir.reading.call import Call, dims_of, rank_of, reads, static
 from foldry.foreign.mlir.reading.layout import transpose
 from foldry.foreign.mlir.reading.reductions import safe_softmax
+from foldry.foreign.translation import known
 
 reads("mm bmm matmul")(lambda c, a, b: c.op("MatMul", c.tensor(a), c.tensor(b)))
 

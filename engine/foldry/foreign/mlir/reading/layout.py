@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.mlir.reading.call import Call, Size, dims_of, known, rank_of, reads, static
+from foldry.foreign.mlir.reading.call import Call, Size, dims_of, rank_of, reads, static
+from foldry.foreign.translation import known
 from foldry.graph.facts import INDEX_TYPES
 from foldry.graph.parameters import END
 
-_PADDING = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 reads("view reshape _unsafe_view")(Call.reshape)
 reads("size.int sym_size.int")(Call.extent)
@@ -181,7 +182,7 @@ def flip(c: Call, x: ir.Value, axes: list[int]) -> ir.Value:
 def pad(c: Call, x: ir.Value, widths: list[Any], mode: str, fill: float | None) -> ir.Value:
     widths = [*widths, *[0] * (2 * rank_of(x) - len(widths))]
     pads = c.sizes([*widths[-2::-2], *widths[::-2]])
-    return c.op("Pad", x, pads, c.tensor(fill or 0), mode=_PADDING[mode])
+    return c.op("Pad", x, pads, c.tensor(fill or 0), mode=PAD_MODES[mode])
 
 
 reads("constant_pad_nd")(lambda c, x, widths, fill: pad(c, x, widths, "constant", fill))

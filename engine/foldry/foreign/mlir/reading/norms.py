@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.mlir.reading.call import Call, dims_of, known, rank_of, reads, static
+from foldry.foreign.mlir.reading.call import Call, dims_of, rank_of, reads, static
 from foldry.foreign.mlir.reading.reductions import moments
 from foldry.foreign.mlir.tensors import HALVES
+from foldry.foreign.translation import known
 
 
 def _or_filled(c: Call, given: ir.Value | None, dims: Sequence[Any], fill: int) -> ir.Value:

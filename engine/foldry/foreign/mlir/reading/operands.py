@@ -6,15 +6,15 @@ from typing import Any
 import onnx_ir as ir
 
 from foldry.foreign.mlir.document import Op, Value, maker, name_of
-from foldry.foreign.mlir.reading.call import READERS, Call, Manner, known
+from foldry.foreign.mlir.reading.call import READERS, Call, Manner
 from foldry.foreign.mlir.tensors import tensor_of
-from foldry.foreign.translation import Translation
+from foldry.foreign.translation import Translation, known
 
 
 def translate(
     op: Op, tensors: Callable[[Value], ir.Value], translation: Translation, manner: Manner
 ) -> list[ir.Value]:
-    """The results that are read. Raises one of `UNREADABLE` if Foldry does not know how."""
+    """The results that are read. Raises one of `MISFITS` if Foldry does not know how."""
     prepared: dict[Value, Any] = {}
 
     def operand(value: Value) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.mlir.reading.call import Call, dims_of, known, rank_of, reads, static
+from foldry.foreign.mlir.reading.call import Call, dims_of, rank_of, reads, static
+from foldry.foreign.translation import known
 
 REDUCTIONS = {"mean": "ReduceMean", "sum": "ReduceSum", "amax": "ReduceMax", "amin": "ReduceMin"}
 SOFTMAXES = {"softmax": "Softmax", "log_softmax": "LogSoftmax"}

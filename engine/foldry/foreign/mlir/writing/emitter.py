@@ -9,7 +9,7 @@ import onnx_ir as ir
 from torch_mlir import ir as mlir
 
 from foldry.foreign.mlir.document import Op, Value
-from foldry.foreign.mlir.tensors import Tensor, create, new_literal
+from foldry.foreign.mlir.tensors import TORCH_CODES, Tensor, create, new_literal
 from foldry.graph.facts import NotKnown, constant, facts, is_literal
 from foldry.weights import Array
 
@@ -94,10 +94,11 @@ class Emitter:
 
     def _stored(self, value: ir.Value) -> Value:
         if (sizes := self.sizes.get(value)) is not None:
+            settings = TORCH_CODES[ir.DataType.INT64], None, False
             if sizes.ndim == 0:
-                return self.op("tensor.int", value, sizes.item(), 4, None, False)
+                return self.op("tensor.int", value, sizes.item(), *settings)
             flat = Tensor(ir.DataType.INT64, (sizes.size,))
-            vector = self.op("tensor", flat, [*sizes.flat], 4, None, False)
+            vector = self.op("tensor", flat, [*sizes.flat], *settings)
             return vector if sizes.ndim == 1 else self.op("view", value, vector, [*sizes.shape])
         if is_literal(value) and (original := self._literals.get(id(value.const_value))):
             return original.clone().result

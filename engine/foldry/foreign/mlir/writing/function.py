@@ -16,7 +16,6 @@ from foldry.foreign.mlir.document import (
     maker,
     read_by,
 )
-from foldry.foreign.mlir.reading.call import UNREADABLE
 from foldry.foreign.mlir.reading.function import Function, Source
 from foldry.foreign.mlir.tensors import LITERAL, retyped
 from foldry.foreign.mlir.writing.emitter import WRITERS, Emitter, can_write
@@ -24,6 +23,7 @@ from foldry.foreign.mlir.writing.layers import bias_after, linear
 from foldry.foreign.mlir.writing.sizes import computed_sizes
 from foldry.foreign.origins import Untouched, source_of, steps
 from foldry.foreign.program import UnwritableError
+from foldry.foreign.translation import MISFITS
 from foldry.graph.facts import param
 from foldry.graph.usage import is_read
 from foldry.shapes import Inference
@@ -116,7 +116,7 @@ class _Body:
                     e.tensors |= zip(node.outputs, results, strict=False)
                 else:
                     raise UnwritableError(objection(node))
-        except (*UNREADABLE, AssertionError) as error:
+        except (*MISFITS, AssertionError) as error:
             raise UnwritableError(f"too little is known about a {node.op_type}") from error
 
     def _bind(self, values: list[ir.Value]) -> None:

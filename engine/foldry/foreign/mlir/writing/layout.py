@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.foreign.mlir.document import Value
+from foldry.foreign.mlir.reading.layout import PAD_MODES
 from foldry.foreign.mlir.tensors import TORCH_CODES, Tensor
 from foldry.foreign.mlir.writing.emitter import Emitter, type_of, writes
 from foldry.foreign.mlir.writing.sizes import computed_sizes, extents
@@ -26,7 +27,7 @@ from foldry.graph.facts import (
 )
 from foldry.graph.parameters import padding, permutation
 
-_PADDING = {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+_PAD_MODES = {onnx: torch for torch, onnx in PAD_MODES.items()}
 
 writes("Shape")(computed_sizes)
 writes("Transpose")(lambda e, node: e.same("permute", node, permutation(node)))
@@ -165,7 +166,7 @@ def pad(e: Emitter, node: ir.Node) -> Value:
         pairs = pairs[next((n for n, pair in enumerate(pairs) if any(pair)), -1) :]
     widths = [width for pair in reversed(pairs) for width in pair]
     if mode != "constant":
-        return e.same("pad", node, widths, _PADDING[mode], None)
+        return e.same("pad", node, widths, _PAD_MODES[mode], None)
     return e.same(
         "constant_pad_nd", node, widths, np.asarray(param(node, "constant_value", 0)).item()
     )

@@ -6,7 +6,8 @@ import onnx_ir as ir
 
 from foldry.foreign.relax.lowering import arithmetic, movement, neural  # noqa: F401
 from foldry.foreign.relax.lowering.table import LOWERINGS
-from foldry.foreign.relax.terms import MISFITS, UnfollowedError, need
+from foldry.foreign.relax.terms import UnfollowedError, need
+from foldry.foreign.translation import MISFITS
 from foldry.graph.facts import operand
 from foldry.graph.operators import SEALED_DOMAIN, kind
 

@@ -18,9 +18,7 @@ from foldry.graph.facts import (
     optional_operand,
     param,
 )
-from foldry.graph.parameters import (
-    reduced_axes,
-)
+from foldry.graph.parameters import reduced_axes
 
 _DIRECT = {onnx: relax for relax, onnx in (UNARY | BINARY).items()}
 _DIRECT |= {"Relu": "nn.relu", "Where": "where", "MatMul": "matmul"}

@@ -8,20 +8,8 @@ import onnx_ir as ir
 from foldry.foreign.relax.lowering.table import LOWERINGS, lowers, reshaped, scalar, stored
 from foldry.foreign.relax.operators.movement import PAD_MODES
 from foldry.foreign.relax.terms import Shape, call, need
-from foldry.graph.facts import (
-    constant,
-    is_literal,
-    operand,
-    operands,
-    param,
-    shape,
-    static,
-)
-from foldry.graph.parameters import (
-    cuts,
-    padding,
-    permutation,
-)
+from foldry.graph.facts import constant, is_literal, operand, operands, param, shape, static
+from foldry.graph.parameters import cuts, padding, permutation
 
 
 @lowers("Reshape", "Flatten", "Squeeze")

@@ -18,11 +18,7 @@ from foldry.graph.facts import (
     static,
     static_shape,
 )
-from foldry.graph.parameters import (
-    normalized_axes,
-    pads_itself,
-    windows,
-)
+from foldry.graph.parameters import normalized_axes, pads_itself, windows
 
 
 def _window(node: ir.Node) -> dict[str, Any]:

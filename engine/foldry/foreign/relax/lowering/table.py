@@ -7,11 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.foreign.relax.terms import Shape, call, need
-from foldry.graph.facts import (
-    constant,
-    dtype,
-    is_literal,
-)
+from foldry.graph.facts import constant, dtype, is_literal
 
 Lowering = Callable[[ir.Node, ir.Value], Any]
 """Takes the node and its first operand."""

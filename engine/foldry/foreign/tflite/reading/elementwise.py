@@ -5,8 +5,9 @@ from functools import partial, reduce
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.tflite.reading.operands import Operands, reads, understood
+from foldry.foreign.tflite.reading.operands import Operands, reads
 from foldry.foreign.tflite.vocabulary import BROADCASTING, CLAMPS, REDUCTIONS, UNARY
+from foldry.foreign.translation import known
 
 _FORMULAS = (
     "ADD_N", "CAST", "GELU", "LEAKY_RELU", "NOT_EQUAL", "RSQRT", "SQUARE", "SQUARED_DIFFERENCE",
@@ -80,7 +81,7 @@ def zeros_like(x: Operands) -> ir.Value:
 
 def _reduced(x: Operands, op_type: str, value: ir.Value) -> ir.Value:
     axes = sorted({axis % x.rank() for axis in x.integers(1)})
-    understood(axes)
+    known(axes)
     return x.op(op_type, value, axes, keepdims=int(x.option("keepDims")))
 
 

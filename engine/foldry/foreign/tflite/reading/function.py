@@ -6,17 +6,16 @@ from functools import partial
 import onnx_ir as ir
 
 from foldry.foreign.tflite.effects import with_effects
-from foldry.foreign.tflite.reading.operands import READERS, Operands, UnknownError, understood
+from foldry.foreign.tflite.reading.operands import READERS, Operands
 from foldry.foreign.tflite.subgraphs import Operator, Subgraph, Tensor, has_quantization
-from foldry.foreign.translation import Translation
+from foldry.foreign.translation import MISFITS, Translation, known
+from foldry.graph.facts import NotKnown
 
 _PLAIN_TYPES = ("FLOAT32", "INT32", "INT64", "BOOL")
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _MOST_NESTING = 8
 _MOST_VISITS = 16
 """Per operator of the file: a subgraph that many others call is translated for each."""
-# Operands and options that make no sense together leave the operator as it is.
-_UNTRANSLATABLE = (UnknownError, ArithmeticError, LookupError, TypeError, ValueError)
 
 
 def is_plain(source: Operator) -> bool:
@@ -81,7 +80,7 @@ class FunctionReader:
 
     def _stored(self, tensor: Tensor) -> ir.Value:
         if tensor.array is None:
-            raise UnknownError
+            raise NotKnown
         return self._t.constant(tensor.array)
 
     def _outermost(self, source: Operator, given: list[ir.Value]) -> list[ir.Value]:
@@ -98,7 +97,7 @@ class FunctionReader:
                 return results
             results = [self._declared(tensor, tensor.name) for tensor in source.outputs]
             t.sealed(source, given, results, lambda *formal: self._inline(source, formal))
-        except _UNTRANSLATABLE:
+        except MISFITS:
             t.opaque(source, source.kind, given, results := self._unknown_results(source))
         return results
 
@@ -123,8 +122,8 @@ class FunctionReader:
         return not sealed and is_plain(source)
 
     def _inline(self, source: Operator, given: Sequence[ir.Value]) -> list[ir.Value]:
-        understood(source.outputs and all(tensor.dtype for tensor in source.tensors))
-        understood(not (self._exact and any(tensor.scales for tensor in source.tensors)))
+        known(source.outputs and all(tensor.dtype for tensor in source.tensors))
+        known(not (self._exact and any(tensor.scales for tensor in source.tensors)))
         wired = dict(zip(source.wired, given, strict=True))
         x = Operands(self._t, source, wired, feeds_a_layer=source.outputs[0] in self._images)
         if source.kind in ("WHILE", "IF"):
@@ -138,7 +137,7 @@ class FunctionReader:
         return results
 
     def _call(self, number: int, arguments: Sequence[ir.Value]) -> list[ir.Value]:
-        understood(self._depth < _MOST_NESTING and self._visits_left > 0)
+        known(self._depth < _MOST_NESTING and self._visits_left > 0)
         self._depth += 1
         try:
             return self._results(self._graphs[number], arguments)
@@ -163,7 +162,7 @@ class FunctionReader:
         t, number = self._t, source.option("bodySubgraphIndex")
         ends = zip(self._graphs[number].inputs, self._graphs[number].outputs, strict=True)
         carried = [n for n, (before, after) in enumerate(ends) if before is not after]
-        understood(carried)
+        known(carried)
 
         def with_carried(values: Sequence[ir.Value]) -> list[ir.Value]:
             changed = dict(zip(carried, values, strict=True))

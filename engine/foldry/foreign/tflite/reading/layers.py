@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.tflite.reading.operands import Operands, UnknownError, reads, understood
+from foldry.foreign.tflite.reading.operands import Operands, reads
 from foldry.foreign.tflite.vocabulary import CHANNELS_FIRST, POOLS, SAME, same_padding
+from foldry.foreign.translation import known
+from foldry.graph.facts import NotKnown
 
 
 def _fixed(dims: Sequence[int | None]) -> list[int]:
-    understood(None not in dims)
+    known(None not in dims)
     return [dim or 0 for dim in dims]
 
 
 def _window(x: Operands, kernel: list[int]) -> dict[str, Any]:
     strides = [x.option("strideH"), x.option("strideW")]
     dilations = [x.option("dilationHFactor", 1), x.option("dilationWFactor", 1)]
-    understood(min(*strides, *dilations, *kernel) > 0)
+    known(min(*strides, *dilations, *kernel) > 0)
     window: dict[str, Any] = {"kernel_shape": kernel, "strides": strides}
     if dilations != [1, 1]:
         window["dilations"] = dilations
@@ -86,7 +88,7 @@ def _fitted(x: Operands, image: ir.Value) -> ir.Value:
 @reads("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", sealed=True)
 def resize(x: Operands) -> ir.Value:
     corners, centers = x.option("alignCorners"), x.option("halfPixelCenters")
-    understood(not (corners and centers))
+    known(not (corners and centers))
     grid = "align_corners" if corners else "half_pixel" if centers else "asymmetric"
     image = x.image()
     resized = x.op(
@@ -110,10 +112,10 @@ def blocks(x: Operands) -> ir.Value:
 
 @reads("FULLY_CONNECTED")
 def fully_connected(x: Operands) -> ir.Value:
-    understood(not x.option("weightsFormat"))
+    known(not x.option("weightsFormat"))
     _, depth = x.dims(1)
     if depth is None:
-        raise UnknownError
+        raise NotKnown
     rows, bias = x[0], [x[2]] if x.has(2) else []
     if x.option("keepNumDims") and x.rank() != 2:
         result = x.op("MatMul", rows, x.transposed(1, (1, 0)))
@@ -142,7 +144,7 @@ def rms_norm(x: Operands) -> ir.Value:
 
 @reads("INSTANCE_NORM", sealed=True)
 def instance_norm(x: Operands) -> ir.Value:
-    understood(x.rank() == 4)
+    known(x.rank() == 4)
     scale, shift = (
         np.broadcast_to(x.array(n).ravel(), _fixed(x.dims()[3:])).copy() for n in (1, 2)
     )

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.tflite.reading.operands import Operands, reads, understood
+from foldry.foreign.tflite.reading.operands import Operands, reads
 from foldry.foreign.tflite.schema import listed
 from foldry.foreign.tflite.vocabulary import CHANNELS_FIRST
+from foldry.foreign.translation import known
 from foldry.graph.parameters import END
 
 
@@ -16,7 +17,7 @@ def reshape(x: Operands) -> ir.Value:
     if x.has(1) and x.rank(1) == 1:
         literal_zeros = 1 in x.wired or 0 in x.integers(1)
         return x.op("Reshape", x[0], x.indices(1), allowzero=1 if literal_zeros else None)
-    understood(1 not in x.wired)  # Its rank may only be undeclared.
+    known(1 not in x.wired)  # Its rank may only be undeclared.
     dims = listed(x.option("newShape", None))
     return x.op("Reshape", x[0], [] if dims == [0] else dims)
 
@@ -69,7 +70,7 @@ def split(x: Operands) -> Sequence[ir.Value]:
 def uneven_split(x: Operands) -> Sequence[ir.Value]:
     sizes, [axis] = x.integers(1), x.integers(2)
     if -1 in sizes:
-        understood(extent := x.dims()[axis])
+        known(extent := x.dims()[axis])
         sizes[sizes.index(-1)] = (extent or 0) - sum(sizes) - 1
     return x.t.multi_op("Split", len(sizes), x[0], sizes, axis=axis)
 
@@ -86,7 +87,7 @@ def slice_by_size(x: Operands) -> ir.Value:
 
 @reads("STRIDED_SLICE")
 def strided_slice(x: Operands) -> ir.Value:
-    understood(not x.option("offset"))
+    known(not x.option("offset"))
     strides = x.integers(3)
 
     def marked(mask: str) -> list[int]:
@@ -139,7 +140,7 @@ def reverse(x: Operands) -> ir.Value:
 @reads("GATHER")
 def gather(x: Operands) -> ir.Value:
     if shared := x.option("batchDims"):
-        understood(x.option("axis") % x.rank() == shared)
+        known(x.option("axis") % x.rank() == shared)
         return x.op("GatherND", x[0], x.op("Unsqueeze", x.indices(1), [-1]), batch_dims=shared)
     return x.op("Gather", x[0], x[1], axis=x.option("axis"))
 
@@ -157,7 +158,7 @@ def gather_nd(x: Operands) -> ir.Value:
 @reads("DYNAMIC_UPDATE_SLICE", sealed=True)
 def update_row(x: Operands) -> ir.Value:
     """Only as a loop fills its list of steps: one whole row."""
-    understood(x.dims(1) == [1, *x.dims()[1:]] and None not in x.dims(1))
+    known(x.dims(1) == [1, *x.dims()[1:]] and None not in x.dims(1))
     row = x.op("Max", x.op("Gather", x.indices(2), [0]), [0])
     return x.op("ScatterND", x[0], x.op("Reshape", row, [1, 1]), x[1])
 
@@ -174,7 +175,7 @@ def pad(x: Operands) -> ir.Value:
 @reads("MIRROR_PAD", sealed=True)
 def mirror_pad(x: Operands) -> ir.Value:
     repeats_edge = x.option("mode")
-    understood(not repeats_edge or max(x.integers(1)) <= 1)
+    known(not repeats_edge or max(x.integers(1)) <= 1)
     mode = "edge" if repeats_edge else "reflect"
     return x.op("Pad", x[0], x.array(1).T.ravel().tolist(), mode=mode)
 

@@ -13,17 +13,9 @@ from foldry.foreign.tflite.vocabulary import (
     CLAMPS,
     FUSED_ACTIVATIONS,
 )
-from foldry.foreign.translation import Translation
+from foldry.foreign.translation import Translation, known
+from foldry.graph.facts import NotKnown
 from foldry.weights import Array
-
-
-class UnknownError(Exception):
-    """The operator, or this use of it, has no translation."""
-
-
-def understood(condition: object) -> None:
-    if not condition:
-        raise UnknownError
 
 
 class Operands:
@@ -40,7 +32,7 @@ class Operands:
 
     def tensor(self, position: int) -> Tensor:
         if not self.has(position):
-            raise UnknownError
+            raise NotKnown
         return self.source.inputs[position]  # type: ignore[return-value]
 
     def dims(self, position: int = 0) -> list[int | None]:
@@ -61,11 +53,11 @@ class Operands:
     def array(self, position: int) -> Array:
         tensor = self.tensor(position)
         if position in self.wired or (array := tensor.array) is None:
-            raise UnknownError
+            raise NotKnown
         if not _is_coded(tensor):
             return array
         own, dims = tensor.table.quantization, [1] * array.ndim
-        understood(not own.detailsType)
+        known(not own.detailsType)
         if len(own.scale) > 1:
             dims[own.quantizedDimension if array.ndim > 1 else 0] = -1
         zero = 0 if own.zeroPoint is None else own.zeroPoint[: len(own.scale)].reshape(dims)
@@ -122,7 +114,7 @@ class Operands:
         if not (code := self.option("fusedActivationFunction")):
             return value
         kinds = [kind for kind, own in FUSED_ACTIVATIONS.items() if own == code]
-        understood(kinds)
+        known(kinds)
         return self.clamped(value, kinds[0])
 
     def results(self, made: ir.Value | Sequence[ir.Value]) -> list[ir.Value]:
@@ -138,7 +130,7 @@ def _is_coded(tensor: Tensor) -> bool:
 
 
 def _grid(tensor: Tensor) -> tuple[Array, Array]:
-    understood(len(tensor.scales) == 1 and tensor.type_name in ("INT8", "UINT8"))
+    known(len(tensor.scales) == 1 and tensor.type_name in ("INT8", "UINT8"))
     zero = tensor.table.quantization.zeroPoint
     return (
         np.array(tensor.scales[0], np.float32),

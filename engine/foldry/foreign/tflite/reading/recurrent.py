@@ -5,7 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from foldry.foreign.tflite.reading.operands import Operands, reads, understood
+from foldry.foreign.tflite.reading.operands import Operands, reads
+from foldry.foreign.translation import known
 
 _TANH = 4
 _PEEPHOLES_PROJECTION_AND_NORMS = (9, 10, 11, 16, 17, 20, 21, 22, 23)
@@ -14,7 +15,7 @@ _PEEPHOLES_PROJECTION_AND_NORMS = (9, 10, 11, 16, 17, 20, 21, 22, 23)
 @reads("GRU", sealed=True)
 def gru(x: Operands) -> ir.Value:
     """Circle's GRU. Time comes first whatever its options say, as in Samsung ONE."""
-    understood(x.rank() == 3 and not x.option("fusedActivationFunction"))
+    known(x.rank() == 3 and not x.option("fusedActivationFunction"))
     units, size = x.array(3).shape
     biases = [x.array(n).ravel() if x.has(n) else np.zeros(units, np.float32) for n in (2, 4)]
     steps, last = x.t.multi_op(
@@ -37,8 +38,8 @@ def gru(x: Operands) -> ir.Value:
 @reads("UNIDIRECTIONAL_SEQUENCE_LSTM", sealed=True)
 def lstm(x: Operands) -> ir.Value:
     """The first run, whose state is zero. It is a Scan, as ONNX's LSTM cannot clip its memory."""
-    understood(x.rank() == 3 and x.option("fusedActivationFunction") == _TANH)
-    understood(not any(map(x.has, _PEEPHOLES_PROJECTION_AND_NORMS)))
+    known(x.rank() == 3 and x.option("fusedActivationFunction") == _TANH)
+    known(not any(map(x.has, _PEEPHOLES_PROJECTION_AND_NORMS)))
     own, recurrent, bias = (
         np.concatenate([x.array(at + n) for n in range(4)]) for at in (1, 5, 12)
     )

@@ -48,10 +48,8 @@ def _absorbs(draft: Draft, host: Step, step: Step) -> bool:
     if step.kind in FUSED_ACTIVATIONS:
         options.fusedActivationFunction = FUSED_ACTIVATIONS[step.kind]
         return True
-    if (host.kind, step.kind) != ("FULLY_CONNECTED", "ADD") or host.table.inputs[2:] not in (
-        [],
-        [-1],
-    ):
+    has_bias = host.table.inputs[2:] not in ([], [-1])
+    if (host.kind, step.kind) != ("FULLY_CONNECTED", "ADD") or has_bias:
         return False
     [other] = set(step.table.inputs) - {made}
     bias, weights = draft.arrays.get(other), draft.tensors[host.table.inputs[1]]
