@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
+from pathlib import PurePosixPath
 from typing import get_args
 
 from foldry_schemas.options import Device
@@ -116,14 +117,18 @@ def _has_twin(record: Record, pipeline: Redis) -> bool:
 
 
 def _serves(source: Record, order: Order) -> bool:
-    """Errors and results of several files hold file names, which identical jobs need not share."""
+    """Identical jobs need not share their file names, on which an outcome may depend."""
     done = source.job
     if order.no_cache or not done.finished:
         return False
     if done.error:
         return done.error.code not in _OF_THE_HOST and done.order == order
     assert done.artifact
-    return not done.artifact.members or _name(order, source) == _name(done.order, source)
+    wanted, made = _name(order, source), _name(done.order, source)
+    suffixes = {PurePosixPath(name).suffix.lower() for name in (wanted, made)}
+    if done.artifact.members or ".zip" in suffixes:  # An archive holds its members' names.
+        return wanted == made
+    return len(suffixes) == 1 or order.options.to is not None  # Else the suffix chose the format.
 
 
 def _name(order: Order, source: Record) -> str:

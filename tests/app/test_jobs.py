@@ -117,6 +117,17 @@ def test_an_identical_job_is_answered_at_once_and_a_rerun_is_not(server, files):
     assert (rerun["status"], rerun["cached"]) == ("succeeded", False)
 
 
+@pytest.mark.parametrize("name", ["out.zip", "out.onnxtxt"])
+def test_the_cache_never_answers_in_the_format_of_another_name(server, files, name):
+    def optimize(*parts):
+        request = form(files.model, *parts, cache=True, search_seconds=len(name))
+        return server.http.post("/v1/optimize", **request).content
+
+    named = optimize(("result_name", (None, name)))
+    assert_is_optimized_layer(plain := optimize())
+    assert optimize(("result_name", (None, name))) == named != plain
+
+
 def test_a_download_can_be_resumed(server, files):
     server.job(location := server.submit(files.model))
     whole = server.http.get(f"{location}/artifact").content

@@ -45,10 +45,11 @@ def upload(store, lease, content, name="m.onnx"):
     return file
 
 
-def submit(store, content=None, owner="a", name="m.onnx", key=None, no_cache=False, **options):
+def submit(store, content=None, owner="a", name="m.onnx", key=None, **options):
+    fields = {each: options.pop(each) for each in ("result_name", "no_cache") if each in options}
     with store.files.lease(owner) as lease:
         model = upload(store, lease, content or new_id().encode(), name)
-        order = Order(model=model, options=Options(**options), no_cache=no_cache)
+        order = Order(model=model, options=Options(**options), **fields)
         return intake.submit(store, lease, order, key, waits=False).job.id
 
 

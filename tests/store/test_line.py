@@ -123,6 +123,24 @@ def test_a_result_of_several_files_serves_only_its_own_name(store):
     assert job(store, submit(store, b"same", name="other.onnx")).status == "queued"
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "to", "cached"),
+    [
+        ("a.ONNX", None, None, True),
+        ("a.tflite", "a.circle", None, False),
+        ("a.bin", "b.onnx", "onnx", True),
+        ("a.zip", "a.onnx", "onnx", False),
+        ("a.onnx", "a.zip", "onnx", False),
+        ("a.zip", "b.zip", None, False),
+        ("a.zip", "a.zip", None, True),
+    ],
+)
+def test_a_result_serves_the_names_that_give_the_same_bytes(store, first, second, to, cached):
+    submit(store, b"same", result_name=first, to=to)
+    succeed(store, take(store))
+    assert job(store, submit(store, b"same", result_name=second, to=to)).cached == cached
+
+
 def test_simultaneous_requests_with_one_key_make_one_job(store):
     with ThreadPoolExecutor(8) as pool:
         jobs = set(pool.map(lambda _: submit(store, b"same", key="k"), range(16)))
