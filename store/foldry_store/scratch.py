@@ -32,6 +32,7 @@ class Scratch:
 
     def has_room(self, size: int) -> bool:
         """Leaves a little, since Redis may share the disk, and stops when it cannot write."""
+        self._make_root()
         disk = shutil.disk_usage(self._root)
         return size + min(_SPARE_BYTES, disk.total // 50) <= disk.free
 

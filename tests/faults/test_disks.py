@@ -1,12 +1,22 @@
 """Disks fill up, folders go away, and clients hang up."""
 
 import socket
+import sys
 import tempfile
 from pathlib import Path
 
 from tests.faults.models import caught_running
 from tests.faults.site import files_limited_to
-from tests.service import eventually, form, problem
+from tests.service import environment, eventually, form, problem
+
+# A worker whose disk has no room for as long as the file `full` exists.
+_CRAMPED_WORKER = """
+import os, shutil, sys
+from foldry_cli.main import main
+real = shutil.disk_usage
+shutil.disk_usage = lambda p: real(p)._replace(free=0) if os.path.exists("full") else real(p)
+sys.exit(main(["worker", "--data-dir", "data"]))
+"""
 
 
 def test_a_full_disk_fails_an_upload_or_a_job_and_leaves_nothing(site, heavy, tmp_path):
@@ -28,6 +38,19 @@ def test_a_full_disk_fails_an_upload_or_a_job_and_leaves_nothing(site, heavy, tm
     api.job(job := heavy.submit(api))
     heavy.assert_is_result(api.http.get(f"{job}/artifact"), tmp_path)
     site.assert_all_ended_once(failed, job)
+
+
+def test_a_worker_takes_no_job_while_its_disk_is_full(site, files):
+    site.serve("--no-worker")
+    job = site.api.submit(files.model)
+    (site.folder / "full").touch()
+    worker = site.start(sys.executable, "-c", _CRAMPED_WORKER, env=environment(), cwd=site.folder)
+    worker.says("disk is full|Job running")
+    assert site.api.job(job, wait=1.5)["status"] == "queued"
+    assert worker.log.count("disk is full") == 1
+
+    (site.folder / "full").unlink()
+    site.assert_succeeds(job)
 
 
 def test_a_full_store_on_another_disk_keeps_no_part_of_a_result(site, files):

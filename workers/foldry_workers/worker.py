@@ -37,6 +37,7 @@ class Worker:
         self._store = store
         self._stop = threading.Event()
         self._attempt: Attempt | None = None
+        self._is_full = False
         self._thread = threading.Thread(target=self._take_jobs, daemon=True)
         child.preload("foldry_workers.warm")
         host, self._rules, engine = child.run_in_child(
@@ -102,7 +103,17 @@ class Worker:
                 _log.exception("A job could not be taken")
                 self._stop.wait(_WAIT_SECONDS)
 
+    def _has_room(self) -> bool:
+        """With a full disk, a worker would fail the whole queue faster than others can do it."""
+        was_full, self._is_full = self._is_full, not self._store.scratch.has_room(0)
+        if self._is_full and not was_full:
+            _log.warning("The disk is full; taking no job until it has room")
+        return not self._is_full
+
     def _take_job(self) -> None:
+        if not self._has_room():
+            self._stop.wait(_WAIT_SECONDS)
+            return
         if (claim := self._store.line.take(self._presence)) is None:
             self._store.queue.wait(self._presence.info.device, _WAIT_SECONDS)
             return
