@@ -32,4 +32,6 @@ def _texts(report: Report, model: Path, save: Save) -> list[str] | None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         result = save(Path(folder, f"result{kind.suffix}"))[0]
+        if result.stat().st_size > _MOST_TEXT_BYTES:
+            return None
         return [file.read_text("utf-8-sig", errors="replace") for file in (model, result)]

@@ -95,6 +95,17 @@ def test_pasted_text_goes_in_by_keyboard_and_its_names_stay_text(page, server):
     expect(page.locator("main img")).to_have_count(0)
 
 
+def test_an_original_that_is_too_long_gets_no_diff(page, server):
+    text = (STATIC / "examples/conv.onnxtxt").read_bytes() + b"\n" * 2**21
+    job = server.job(server.submit(("long.onnxtxt", text)))
+    assert job["artifact"]["size_bytes"] < 2**21
+
+    page.goto(f"{server.url}/#/jobs/{job['id']}", wait_until="networkidle")
+
+    expect(page.locator(".verdict")).to_be_visible()
+    assert not page.get_by_role("heading", name="Changes").count()
+
+
 def test_a_pasted_original_opens_in_netron(page, server):
     page.goto(server.url)
     page.get_by_text("Or paste IR").click()

@@ -31,8 +31,12 @@ function Success({ job, act }) {
   const [texts, setTexts] = useState(null);
   useEffect(() => {
     if (!hasDiff(report) || artifact.size_bytes > MOST_TEXT_BYTES) return;
-    const text = async (part) => (await request(`v1/jobs/${id}/${part}`)).text();
-    act(async () => setTexts(await Promise.all([text("model"), text("artifact")])))();
+    act(async () => {
+      const original = await request(`v1/jobs/${id}/model`);
+      if (original.headers.get("content-length") > MOST_TEXT_BYTES) return original.body.cancel();
+      const result = await request(`v1/jobs/${id}/artifact`);
+      setTexts(await Promise.all([original.text(), result.text()]));
+    })();
   }, [id]);
   const json = () => URL.createObjectURL(new Blob([JSON.stringify(report, null, 2)]));
   return html`
