@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from foldry_cli.terminal import printable
 from foldry_schemas.precision import Precision
@@ -19,11 +18,14 @@ from foldry_schemas.report import (
 _MOST_LINES = 6
 
 
-def summarize(report: Report, files: Sequence[Path]) -> str:
+def summarize(report: Report, files: Sequence[str], *, cached: bool = False) -> str:
+    wrote = f"{', '.join(files)} in {report.seconds:.1f} s"
+    if cached:
+        wrote += ", by an identical earlier job"
     rewrites = sorted(report.rewrites, key=lambda rule: -rule.count)
     kept = sorted((c for c in report.choices if c.chosen), key=lambda choice: -choice.saved_ms)
     sections = {
-        "Wrote": [f"{', '.join(map(str, files))} in {report.seconds:.1f} s"],
+        "Wrote": [wrote] if files else [],
         "Check": [f"{report.check.verdict.replace('-', ' ')}: {report.check.summary}"],
         "Speed": _speed(report.timing) if report.timing else ["not measured"],
         **_sizes(report.before, report.after),
@@ -57,15 +59,15 @@ def _sizes(before: ModelSummary, after: ModelSummary) -> dict[str, list[str]]:
 def _precision(precision: Precision) -> list[str]:
     point = next(point for point in precision.points if point.chosen)
     variants = Counter(layer.variant or "float32" for layer in precision.layers)
+    layers = "; ".join(f"{variant} ({count})" for variant, count in variants.most_common())
+    if not point.layers:  # The result is exact.
+        return [layers] if variants else []
     closeness = {
-        "error expected below {:.2g}": point.layers and point.expected_error,
+        "error expected below {:.2g}": point.expected_error,
         "top-1 agreement {:.1%}": point.agreement,
         "cosine similarity {:.4f}": point.cosine,
     }
-    return [
-        "; ".join(f"{variant} ({count})" for variant, count in variants.most_common()),
-        ", ".join(text.format(value) for text, value in closeness.items() if value),
-    ][: bool(variants) + bool(point.layers)]
+    return [layers, ", ".join(text.format(value) for text, value in closeness.items() if value)]
 
 
 def _rewrite(rule: AppliedRule) -> str:

@@ -38,7 +38,7 @@ class Follower:
                 elif (field, event) == (b"data", b"status"):
                     job = parse(Job, value)
                 elif line.startswith(b":") and job.status == "queued":
-                    break  # A notice may have come up, which changes no status.
+                    break  # The caller tells the user of a notice, if one has come up.
         return job
 
 

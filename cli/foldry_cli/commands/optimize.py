@@ -54,19 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_document(outcome.model_dump_json(indent=2) + "\n")
     else:
-        print(_for_a_person(outcome), flush=True)
+        assert outcome.report is not None
+        print(summarize(outcome.report, outcome.files, cached=outcome.cached), flush=True)
     if outcome.error:
         complain(outcome.error.detail)
         return exit_code(outcome.error.code)
     return 0
-
-
-def _for_a_person(outcome: Outcome) -> str:
-    assert outcome.report is not None
-    wrote, *findings = summarize(outcome.report, [Path(f) for f in outcome.files]).split("\n")
-    if outcome.cached:
-        wrote += ", by an identical earlier job"
-    return "\n".join([wrote, *findings] if outcome.files else findings)
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:
