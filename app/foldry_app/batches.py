@@ -5,23 +5,21 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import TypeAdapter
 from zipstream import ZipStream
 
 from foldry_app import downloads
 from foldry_app.ordering import BATCH, IdempotencyKey
 from foldry_app.service import Caller, Cursor, Limit, TheCaller, Wait
-from foldry_schemas.batch import Batch, as_csv
+from foldry_schemas.batch import Batch, as_csv, as_json
 from foldry_schemas.job import JobSummary, Page
 from foldry_schemas.order import BatchOrder
 from foldry_schemas.problem import ServiceError
 from foldry_store import intake
 from foldry_store.batches import BatchRecord
 from foldry_store.files import Lease
+from foldry_store.store import Store
 
 router = APIRouter(prefix="/v1/batches", tags=["batches"])
-
-_SUMMARIES = TypeAdapter(list[JobSummary])
 
 
 def _record(id: str, caller: TheCaller) -> BatchRecord:
@@ -81,10 +79,9 @@ def get_batch_summary(
     """A row for each job, in the batch's order."""
     jobs = _summaries(record, caller)
     if format == "json":
-        return Response(_SUMMARIES.dump_json(jobs), media_type="application/json")
-    return Response(
-        as_csv(jobs), media_type="text/csv", headers=downloads.attachment("summary.csv")
-    )
+        return Response(as_json(jobs), media_type="application/json")
+    headers = downloads.attachment("summary.csv")
+    return Response(as_csv(jobs, unpacked=False), media_type="text/csv", headers=headers)
 
 
 @router.get(
@@ -94,30 +91,33 @@ def get_batch_summary(
 )
 def get_batch_artifact(record: TheRecord, caller: TheCaller) -> Response:
     """All results of a batch that has ended, in one download."""
-    jobs, blobs = _summaries(record, caller), caller.store.files.blobs
+    jobs = _summaries(record, caller)
     if not all(job.finished for job in jobs):
         path = f"{router.prefix}/{record.id}"
         raise ServiceError("not-ready", f"The batch has not ended; wait with GET {path}?wait=60.")
 
-    def chunks() -> Iterator[bytes]:
-        archive = ZipStream()
-        archive.add(as_csv(jobs), "summary.csv")
-        archive.add(_SUMMARIES.dump_json(jobs, indent=2), "summary.json")
-        for done in (caller.store.records.get(job.id) for job in jobs):
-            if done and done.result_blob and done.job.artifact and done.job.report:
-                folder, name, size = (
-                    done.job.folder,
-                    done.job.artifact.name,
-                    blobs.size(done.result_blob),
-                )
-                archive.add(blobs.read(done.result_blob, 0, size), f"{folder}/{name}", size=size)
-                archive.add(done.job.report.model_dump_json(indent=2), f"{folder}/report.json")
-                yield from archive.all_files()
-        yield from archive.finalize()
-
     headers = downloads.attachment(f"batch-{record.id}.zip")
-    return StreamingResponse(chunks(), headers=headers, media_type=downloads.ZIP)
+    return StreamingResponse(_zipped(jobs, caller.store), headers=headers, media_type=downloads.ZIP)
 
 
 def _summaries(record: BatchRecord, caller: Caller) -> list[JobSummary]:
     return caller.store.lists.summaries(caller.store.lists.ids(record.scope))
+
+
+def _zipped(jobs: list[JobSummary], store: Store) -> Iterator[bytes]:
+    archive, blobs = ZipStream(), store.files.blobs
+    archive.add(as_csv(jobs, unpacked=False), "summary.csv")
+    archive.add(as_json(jobs), "summary.json")
+    for record in filter(None, (store.records.get(job.id) for job in jobs)):
+        job, blob = record.job, record.result_blob
+        if not (blob and job.artifact and job.report):
+            continue
+        try:
+            size = blobs.size(blob)
+        except FileNotFoundError:
+            archive.add(downloads.gone().model_dump_json(indent=2), f"{job.folder}/error.json")
+        else:
+            archive.add(blobs.read(blob, 0, size), f"{job.folder}/{job.artifact.name}", size=size)
+        archive.add(job.report.model_dump_json(indent=2), f"{job.folder}/report.json")
+        yield from archive.all_files()
+    yield from archive.finalize()

@@ -26,13 +26,17 @@ def attachment(name: str) -> dict[str, str]:
     return {"Content-Disposition": f"attachment; {field}", "X-Content-Type-Options": "nosniff"}
 
 
+def gone() -> Problem:
+    detail = "The file is no longer in the file store; send the job again with no_cache."
+    return Problem.of("not-found", detail, 410)
+
+
 def stored(request: Request, blobs: Blobs, blob: str, name: str, media_type: str) -> Response:
     """A file, or the part of it that `Range` names."""
     try:
         size = blobs.size(blob)
     except FileNotFoundError:
-        detail = "The file is no longer in the file store; send the job again with no_cache."
-        return problems.respond(Problem.of("not-found", detail, 410))
+        return problems.respond(gone())
     part = _part(request.headers.get("range", ""), size)
     if part is not None and not part:
         problem = Problem.of("invalid-request", f"The file has only {size} bytes.", 416)

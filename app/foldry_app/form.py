@@ -8,7 +8,7 @@ from typing import Any
 from foldry_app.multipart import Part
 from foldry_schemas.formats import FILE_TYPES, GRAPH_FORMATS
 from foldry_schemas.options import Options
-from foldry_schemas.order import BatchOrder, Order, parse
+from foldry_schemas.order import BatchOrder, Order, fitted_name, parse
 from foldry_schemas.problem import ServiceError
 
 _MAX_TEXT_BYTES = 2**20
@@ -62,8 +62,9 @@ def read_order(parts: list[Part]) -> Order:
 
 def read_batch(parts: list[Part]) -> BatchOrder:
     named = _by_name(parts, BATCH_PARTS)
+    files = [_file(part) for part in named["model"]]
     batch = {
-        "models": [{"model": _file(part)} for part in named["model"]],
+        "models": [{"model": {**file, "name": fitted_name(file["name"])}} for file in files],
         "option_sets": [Options.parse(_text(part)) for part in named["options"]] or [Options()],
         "devices": [_text(part) for part in named["device"]],
         "no_cache": _only(named["no_cache"]) or False,

@@ -2,10 +2,11 @@
 
 from pydantic import ValidationError
 
+from foldry_schemas.base import in_sentences
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.problem import Problem, ProblemCode, ServiceError
 
-EXPECTED = (FoldryError, ServiceError, OSError, ValidationError)
+EXPECTED = (FoldryError, ServiceError, OSError, MemoryError, ValidationError)
 SOME_JOBS_FAILED = 7
 
 _EXIT_CODES: dict[ProblemCode, int] = {
@@ -32,21 +33,18 @@ def exit_code(code: ProblemCode) -> int:
     return _EXIT_CODES.get(code, 1)
 
 
-def problem_of(error: FoldryError | ServiceError | OSError | ValidationError) -> Problem:
+def problem_of(
+    error: FoldryError | ServiceError | OSError | MemoryError | ValidationError,
+) -> Problem:
+    if isinstance(error, MemoryError):
+        advice = "Use smaller samples or shapes, or a machine with more memory."
+        return Problem.of("out-of-memory", f"The job could not allocate memory. {advice}")
     if isinstance(error, ValidationError):
-        return Problem.of("invalid-request", mistakes_in(error))
+        return Problem.of("invalid-request", in_sentences(error.errors()))
     if isinstance(error, OSError):
         cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
         return Problem.of("unavailable", as_text(cause))
     return Problem.of(error.code, as_text(error.message))
-
-
-def mistakes_in(error: ValidationError) -> str:
-    return " ".join(
-        f"{'.'.join(map(str, mistake['loc'])) or 'The whole'}: "
-        f"{mistake['msg'].removeprefix('Value error, ')}."
-        for mistake in error.errors()
-    )
 
 
 def as_text(name: str) -> str:

@@ -8,7 +8,8 @@ from datetime import datetime
 from itertools import product
 from pathlib import PurePosixPath
 from statistics import fmean
-from typing import Any
+
+from pydantic import TypeAdapter
 
 from foldry_schemas.base import Document
 from foldry_schemas.errors import FoldryError
@@ -49,7 +50,7 @@ def orders_of(batch: BatchOrder) -> list[tuple[str, Order]]:
     orders = []
     for folder, model in zip(_folders(batch), batch.models, strict=True):
         for (number, shared), device in product(enumerate(batch.option_sets, 1), devices):
-            options = Options.parse(_given(shared) | _given(model.options) | device)
+            options = Options.parse(shared.given() | model.options.given() | device)
             variant = [f"options-{number}"] * (len(batch.option_sets) > 1)
             variant += [options.device] * (len(devices) > 1)
             order = Order(**{**dict(model), "options": options}, no_cache=batch.no_cache)
@@ -59,10 +60,6 @@ def orders_of(batch: BatchOrder) -> list[tuple[str, Order]]:
 
 def _mean_size(documents: Sequence[Document]) -> float:
     return fmean(len(each.model_dump_json(exclude_defaults=True)) for each in documents)
-
-
-def _given(options: Options) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in options.model_fields_set}
 
 
 def _folders(batch: BatchOrder) -> Iterator[PurePosixPath]:
@@ -81,7 +78,12 @@ def _folders(batch: BatchOrder) -> Iterator[PurePosixPath]:
         yield folder
 
 
-def as_csv(jobs: Iterable[JobSummary]) -> str:
+def as_json(jobs: list[JobSummary]) -> str:
+    return TypeAdapter(list[JobSummary]).dump_json(jobs, indent=2).decode() + "\n"
+
+
+def as_csv(jobs: Iterable[JobSummary], *, unpacked: bool = True) -> str:
+    """A result of several files is named by its model if it is `unpacked`, else by its zip."""
     text = io.StringIO()
     writer = csv.DictWriter(text, _COLUMNS, extrasaction="ignore")
     writer.writeheader()
@@ -90,7 +92,8 @@ def as_csv(jobs: Iterable[JobSummary]) -> str:
         if speedup := job.speedup:
             row.update(speedup=speedup.ratio, speedup_low=speedup.low, speedup_high=speedup.high)
         if artifact := job.artifact:
-            row["result"] = f"{job.folder}/{(artifact.members or [artifact.name])[0]}"
+            name = artifact.members[0] if unpacked and artifact.members else artifact.name
+            row["result"] = f"{job.folder}/{name}"
         writer.writerow({name: _as_text(cell) for name, cell in row.items()})
     return text.getvalue()
 

@@ -134,6 +134,10 @@ class Options(Document):
             raise ValueError("this plan lowers precision, so give its --max-error and --inputs too")
         return self
 
+    def given(self) -> dict[str, Any]:
+        """The options that were set, even to their defaults, to lay over others."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
     @classmethod
     def parse(cls, given: Mapping[str, Any] | str | bytes) -> Self:
         """Validate a mapping or JSON text, raising a `FoldryError` that names every mistake."""

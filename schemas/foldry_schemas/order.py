@@ -1,6 +1,7 @@
 """What a caller orders: jobs and batches on files that the server already has."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self, TypeVar
 
@@ -13,10 +14,10 @@ from pydantic import (
     model_validator,
 )
 
-from foldry_schemas.base import Document
+from foldry_schemas.base import Document, in_sentences
 from foldry_schemas.formats import FILE_TYPES
 from foldry_schemas.options import Device, Format, Options
-from foldry_schemas.problem import ServiceError
+from foldry_schemas.problem import ProblemCode, ServiceError
 
 MAX_FILES = 10_000
 MAX_BATCH_JOBS = 10_000
@@ -35,6 +36,15 @@ def _relative_path(name: str) -> str:
     if too_long or len(name.encode()) > _MAX_PATH_BYTES:
         raise ValueError(f"the name {name!r} is too long; rename the file")
     return name
+
+
+def fitted_name(name: str) -> str:
+    """A valid name for a model of a batch, so that none is refused for what it is called."""
+    with suppress(ValueError):
+        return _relative_path(name)
+    file_name = PurePosixPath(name.replace("\0", "")).name
+    end = file_name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")  # It has the suffix.
+    return end if end.strip(".") else "model"
 
 
 def _result_name(name: str) -> str:
@@ -138,8 +148,5 @@ def parse(kind: type[_Order], given: Mapping[str, Any] | bytes) -> _Order:
     except ValidationError as error:
         mistakes = error.errors()[:_MOST_MISTAKES]
     of_options = any({"options", "option_sets"} & set(each["loc"]) for each in mistakes)
-    sentences = (
-        f"{'.'.join(map(str, e['loc'])) or 'The order'}: {e['msg'].removeprefix('Value error, ')}."
-        for e in mistakes
-    )
-    raise ServiceError("invalid-options" if of_options else "invalid-request", " ".join(sentences))
+    code: ProblemCode = "invalid-options" if of_options else "invalid-request"
+    raise ServiceError(code, in_sentences(mistakes, whole="The order"))

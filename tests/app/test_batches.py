@@ -4,7 +4,7 @@ import json
 import zipfile
 
 from tests.models import assert_is_optimized_layer
-from tests.service import problem
+from tests.service import form, problem
 
 
 def test_a_bad_file_fails_alone_and_the_results_come_in_one_download(server, files):
@@ -32,6 +32,50 @@ def test_a_bad_file_fails_alone_and_the_results_come_in_one_download(server, fil
     for result in filter(None, (row["result"] for row in rows)):
         assert_is_optimized_layer(archive.read(result))
     assert json.loads(archive.read("A-2/options-2/cpu/report.json"))["after"]["opset"] == 21
+
+
+def download(server, *models):
+    """The zip of a batch of these parts, and the rows of its summary."""
+    response = server.http.post("/v1/batches", **form(*models))
+    assert response.status_code == 202, response.text
+    server.job(batch := response.headers["location"])
+    archive = zipfile.ZipFile(io.BytesIO(server.http.get(f"{batch}/artifact").content))
+    return archive, list(csv.DictReader(io.StringIO(archive.read("summary.csv").decode())))
+
+
+def test_the_summary_names_a_result_with_external_data_as_the_download_has_it(server, files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as model:
+        model.write(files.external, "net.onnx")
+        model.write(files.data, "weights/all.bin")
+
+    archive, (row,) = download(server, ("net.zip", packed.getvalue()))
+
+    assert zipfile.is_zipfile(archive.open(row["result"]))
+
+
+def test_a_name_that_is_not_valid_does_not_refuse_the_batch(server, files):
+    names = ["模" * 100 + ".onnx", "deep/" * 40 + "a.onnx", ".."]
+    first, *others = [(name, files.model.read_bytes()) for name in names]
+
+    archive, rows = download(server, first, *(("model", each) for each in others))
+
+    assert [row["model"] for row in rows] == ["模" * 83 + ".onnx", "a.onnx", "model"]
+    for row in rows:
+        assert_is_optimized_layer(archive.read(row["result"]))
+
+
+def test_a_result_that_the_store_has_lost_does_not_break_the_download(server, files):
+    response = server.http.post("/v1/batches", **form(files.model, ("model", files.model)))
+    server.job(batch := response.headers["location"])
+    lost, _ = server.http.get(f"{batch}/summary").json()
+    (blob,) = server.data_dir.glob(f"files/{lost['id']}-*")
+    blob.unlink()
+
+    archive = zipfile.ZipFile(io.BytesIO(server.http.get(f"{batch}/artifact").content))
+
+    assert json.loads(archive.read("layer/error.json"))["code"] == "not-found"
+    assert_is_optimized_layer(archive.read("layer-2/layer.optimized.onnx"))
+    server.http.delete(batch)
 
 
 def test_a_batch_is_cancelled_and_deleted_whole(server, files):

@@ -79,6 +79,17 @@ def test_bad_files_fail_alone_and_a_server_gives_the_same(server, zoo):
     assert outcomes[0] == outcomes[1]
 
 
+def test_a_name_that_is_too_long_or_too_deep_does_not_refuse_the_batch(server, files, tmp_path):
+    (deep := tmp_path / ("d/" * 40)).mkdir(parents=True)
+    given = [shutil.copy(files.model, deep), tmp_path / f"{'m' * 300}.onnx"]
+    for place in ([], ["--server", server.url]):
+        done = foldry("batch", *given, "-o", tmp_path / "out", "--no-benchmark", *place)
+
+        assert done.returncode == 7, done.stderr
+        good, bad = summary_in(tmp_path / "out").values()
+        assert (good["status"], bad["error"]["code"]) == ("succeeded", "invalid-model")
+
+
 def test_the_table_prints_in_any_locale(zoo):
     done = foldry("batch", zoo / "é.onnx", "-o", zoo / "out", PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stdout.splitlines()[1].split()[0]) == (7, r"\xe9")

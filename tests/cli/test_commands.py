@@ -3,11 +3,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from foldry.catalog import catalog
+from foldry_cli.commands import passes
 from foldry_cli.flags import add_option_flags, given_options
 from foldry_cli.main import main
+from foldry_cli.reports import write_report
 from foldry_cli.terminal import printable
 from foldry_schemas.options import Options
+from foldry_schemas.report import ModelSummary
 from tests.service import foldry
+from tests.store.support import REPORT
 
 
 def parse(*words):
@@ -38,6 +42,25 @@ def test_version():
 def test_passes_lists_every_rule(capsys):
     assert main(["passes"]) == 0
     assert {rule.name for rule in catalog()} <= set(capsys.readouterr().out.split())
+
+
+def test_running_out_of_memory_has_the_exit_code_that_it_has_on_a_server(monkeypatch, capsys):
+    monkeypatch.setattr(passes, "run", lambda _: bytes(2**60))
+    assert main(["passes"]) == 4
+    assert "could not allocate memory" in capsys.readouterr().err
+
+
+def test_a_page_leaves_out_the_diff_of_a_result_that_is_too_long(tmp_path):
+    text = ModelSummary(format="mlir", nodes=1)
+    report = REPORT.model_copy(update={"before": text, "after": text})
+    (model := tmp_path / "small.mlir").write_text("module {}")
+
+    def save(path):
+        path.write_text("x" * 2**22)
+        return [path]
+
+    write_report(page := tmp_path / "report.html", report, model, save)
+    assert page.stat().st_size < 2**21
 
 
 def test_a_name_cannot_steer_the_terminal():

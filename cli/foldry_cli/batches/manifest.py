@@ -8,8 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_v
 
 from foldry.formats.errors import blaming
 from foldry.formats.folder import open_file
-from foldry_cli.failures import mistakes_in
-from foldry_schemas.base import Document
+from foldry_schemas.base import Document, in_sentences
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Device, Options
 
@@ -54,7 +53,7 @@ def read_manifest(path: Path) -> Manifest:
     try:
         return Manifest.model_validate(json.loads(content))
     except ValidationError as error:
-        fault = f"is not valid. {mistakes_in(error)}"
+        fault = f"is not valid. {in_sentences(error.errors())}"
     except UnicodeDecodeError:
         fault = "is not Unicode text. Save it as UTF-8."
     except (ValueError, RecursionError) as error:

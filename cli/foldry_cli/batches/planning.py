@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from foldry_cli.batches.finding import Samples, models_in
 from foldry_cli.batches.manifest import read_manifest
+from foldry_cli.failures import as_text
 from foldry_cli.models import Model
 from foldry_schemas.batch import orders_of
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.options import Device, Options
-from foldry_schemas.order import BatchModel, BatchOrder, File, Order
+from foldry_schemas.order import BatchModel, BatchOrder, File, Order, fitted_name
 
 _UNHASHED = "0" * 64  # A file that is missing has its jobs and their folders too.
 
@@ -55,7 +56,7 @@ def plan_batch(
     manifests = {path: read_manifest(path) for path in given if _is_manifest(path)}
     option_sets = option_sets or [s for m in manifests.values() for s in m.option_sets]
     devices = devices or [device for m in manifests.values() for device in m.devices]
-    sets = [{**options, **_as_given(s)} for s in option_sets] or [dict(options)]
+    sets = [{**options, **s.given()} for s in option_sets] or [dict(options)]
 
     sources = []
     for path in dict.fromkeys(given):
@@ -101,13 +102,14 @@ def _models(sources: Sequence[_Source], out: Path, inputs: Sequence[Path]) -> It
         )
     samples, seen = Samples(), set()
     for source, start in zip(sources, paths, strict=True):
-        options = _as_given(source.options) if source.options else {}
+        options = source.options.given() if source.options else {}
         for path in models_in(source.path, out) if start in folders else [source.path]:
             own = (samples.beside(path) or inputs) if source.inputs is None else source.inputs
             name = os.path.relpath(path, root)
             if (identity := (name, repr(source.inputs), repr(options))) not in seen:
                 seen.add(identity)
-                yield Model(path, own, options, start.name if name == "." else name)
+                label = as_text(start.name if name == "." else name)
+                yield Model(path, own, options, fitted_name(label))
 
 
 def _parts(model: Model) -> list[Path]:
@@ -120,7 +122,3 @@ def _parts(model: Model) -> list[Path]:
 def _unhashed(model: Model) -> BatchModel:
     file = File(name=model.label, sha256=_UNHASHED)
     return BatchModel(model=file, options=Options.parse(model.options))
-
-
-def _as_given(options: Options) -> dict[str, Any]:
-    return options.model_dump(exclude_unset=True)

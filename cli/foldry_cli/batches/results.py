@@ -6,23 +6,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from foldry_cli.batches.planning import BatchPlan, Task
 from foldry_cli.failures import EXPECTED, problem_of
 from foldry_cli.gate import shortfall
 from foldry_cli.outputs import check_writable, write_text
-from foldry_schemas.batch import as_csv
+from foldry_schemas.batch import as_csv, as_json
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.job import Job, JobSummary
 from foldry_schemas.problem import Problem
 
 Save = Callable[[Path], object]
-
-
-def as_json(jobs: list[JobSummary]) -> str:
-    return TypeAdapter(list[JobSummary]).dump_json(jobs, indent=2).decode() + "\n"
-
 
 _SUMMARIES: dict[str, Callable[[list[JobSummary]], str]] = {
     "summary.csv": as_csv,

@@ -41,8 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from foldry_cli.batches import runners, table
     from foldry_cli.batches.planning import plan_batch
-    from foldry_cli.batches.results import Results, as_json
-    from foldry_schemas.batch import as_csv
+    from foldry_cli.batches.results import Results
+    from foldry_schemas.batch import as_csv, as_json
 
     unwind_on_sigterm()
     if arguments.devices and "device" in arguments:
