@@ -19,6 +19,8 @@ Shape = tuple[Int, ...]
 MOST_ELEMENTS = 64
 """Integer tensors up to this size are followed element by element, as shapes are."""
 INDEX_TYPES = (ir.DataType.INT64, ir.DataType.INT32)
+PRECISE_TYPES = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
+"""Those in which arithmetic can change its order without a visible difference."""
 
 
 class NotKnown(Exception):
@@ -73,6 +75,11 @@ def dtype(value: ir.Value) -> ir.DataType:
     return known
 
 
+def is_float(value: ir.Value) -> bool:
+    """Whether it has one of the floating-point types that NumPy computes in."""
+    return dtype(value) in (*PRECISE_TYPES, ir.DataType.FLOAT16)
+
+
 def shape(value: ir.Value) -> Shape:
     if (known := facts(value).shape) is None:
         raise NotKnown
@@ -91,6 +98,13 @@ def static(dim: Int | None) -> int:
 
 def static_shape(value: ir.Value) -> tuple[int, ...]:
     return tuple(map(static, shape(value)))
+
+
+def fits_within(small: ir.Value, large: ir.Value) -> bool:
+    """Whether the two broadcast to the shape of `large`."""
+    own, other = shape(small), shape(large)
+    pairs = zip(reversed(own), reversed(other), strict=False)
+    return len(own) <= len(other) and all(a in (1, b) for a, b in pairs)
 
 
 def product(dims: Shape | list[Int]) -> Int:
@@ -169,6 +183,12 @@ def scalar(value: ir.Value | None) -> Any:
         return None
 
 
+def number(value: ir.Value | None) -> float | None:
+    """The constant's only element, or None. It can add axes to a result, but not widen one."""
+    dims = None if value is None else facts(value).shape
+    return scalar(value) if dims is not None and all(dim == 1 for dim in dims) else None
+
+
 def operand(node: ir.Node, position: int) -> ir.Value:
     if (value := optional_operand(node, position)) is None:
         raise NotKnown
@@ -199,6 +219,11 @@ def param(node: ir.Node, name: str, default: Any = None) -> Any:
         value = optional_operand(node, known.inputs[name])
         return default if value is None else constant(value).tolist()
     return known.defaults.get(name, default)
+
+
+def attribute_values(node: ir.Node) -> dict[str, Any]:
+    """Only those that are written out."""
+    return {name: attribute.value for name, attribute in node.attributes.items()}
 
 
 def axis_of(node: ir.Node, dimensions: int, name: str = "axis") -> int:

@@ -19,7 +19,7 @@ from foldry.graph.facts import (
     rank,
     shape,
 )
-from foldry.graph.operators import ELEMENTWISE, REDUCTIONS, RESHAPES, SOFTMAXES, kind
+from foldry.graph.operators import ELEMENTWISE, LAYER_NORMS, REDUCTIONS, RESHAPES, SOFTMAXES, kind
 from foldry.graph.parameters import (
     cuts,
     normalized_axes,
@@ -98,7 +98,7 @@ def _gemm(node: ir.Node, axis: int) -> Flow:
     return {axis: axis ^ transposed, **_broadcast(node, axis, (2,))}
 
 
-@_traces(*SOFTMAXES, "LayerNormalization", "RMSNormalization")
+@_traces(*SOFTMAXES, *LAYER_NORMS)
 def _normalization(node: ir.Node, axis: int) -> Flow:
     return _only_if(axis not in normalized_axes(node), _broadcast(node, axis))
 

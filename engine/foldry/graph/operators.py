@@ -22,11 +22,16 @@ BROADCASTING = COMPARISONS | _names(
     "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Clip Div Max Mean Min Mod Mul Or Pow PRelu "
     "Sub Sum Where Xor"
 )
+ONE_WAY = _names("Clip PRelu")
+"""Broadcasting operators whose other operands cannot widen the first."""
+COMMUTATIVE = _names("Add And Equal Mul Or Xor")
 ELEMENTWISE = UNARY | BROADCASTING
 REDUCTIONS = _names(
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
     "ReduceSum ReduceSumSquare"
 )
+PRODUCTS = _names("Gemm MatMul")
+LAYER_NORMS = _names("LayerNormalization RMSNormalization")
 SOFTMAXES = _names("Hardmax LogSoftmax Softmax")
 RESHAPES = _names("Flatten Reshape Squeeze Unsqueeze")
 """Operators that keep every element in its place in memory."""

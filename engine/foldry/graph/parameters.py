@@ -1,7 +1,9 @@
 """Parameters whose spelling varies, read into one form."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import Int, at_most, floordiv, maximum, minimum
@@ -104,6 +106,13 @@ def padding(node: ir.Node) -> list[tuple[Int | None, Int | None]]:
     return [given.get(axis, (0, 0)) for axis in range(dimensions)]
 
 
+def pad_value(node: ir.Node) -> Any:
+    """What a Pad fills with, as a Python number; None if it repeats its operand's elements."""
+    if param(node, "mode") != "constant":
+        return None
+    return np.asarray(param(node, "constant_value", param(node, "value", 0))).item()
+
+
 class Window(NamedTuple):
     """How a convolution or a pool slides along one spatial axis."""
 
@@ -128,6 +137,11 @@ def windows(node: ir.Node) -> list[Window]:
     pads = pads or [0] * 2 * count
     strides, dilations = (param(node, name) or [1] * count for name in ("strides", "dilations"))
     return list(map(Window, kernel, strides, dilations, pads[:count], pads[count:]))
+
+
+def pads_of(slides: Sequence[Window]) -> list[int]:
+    """The `pads` attribute for these windows."""
+    return [window.before for window in slides] + [window.after for window in slides]
 
 
 def pads_itself(node: ir.Node) -> bool:

@@ -10,9 +10,18 @@ from onnx_ir._core import Usage
 
 
 def uses(value: ir.Value) -> Collection[Usage]:
-    """A view, which must not be held while the graph changes."""
+    """A view, which must not be held while a node that reads the value is made or changed."""
     return value._uses.keys()
 
 
 def is_read(value: ir.Value) -> bool:
     return bool(value._uses) or value.is_graph_output()
+
+
+def is_read_once(value: ir.Value) -> bool:
+    return len(uses(value)) == 1 and not value.is_graph_output()
+
+
+def times_read(node: ir.Node) -> int:
+    """How often its results are operands or outputs."""
+    return sum(len(uses(value)) + value.is_graph_output() for value in node.outputs)

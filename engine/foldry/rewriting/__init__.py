@@ -4,12 +4,16 @@ from foldry.rewriting.builder import Builder
 from foldry.rewriting.match import (
     either_order,
     expect,
+    first_match,
+    is_dequantized,
     is_private,
     made_by,
     producer,
     reader,
     require,
     require_private,
+    require_replaceable,
+    require_unshared,
 )
 from foldry.rewriting.rule import NearMiss, NoMatch, Phase, rule
 
@@ -20,11 +24,15 @@ __all__ = [
     "Phase",
     "either_order",
     "expect",
+    "first_match",
+    "is_dequantized",
     "is_private",
     "made_by",
     "producer",
     "reader",
     "require",
     "require_private",
+    "require_replaceable",
+    "require_unshared",
     "rule",
 ]

@@ -180,6 +180,16 @@ class Builder:
         self.nodes[first:], nodes = [], self.nodes[first:]
         return ir.Graph(inputs, outputs, nodes=nodes, name=self.workspace.fresh_name())
 
+    def loop_body(
+        self, build: Callable[..., Sequence[ir.Value]], *carried: ir.TypeProtocol
+    ) -> ir.Graph:
+        """A Loop's body. `build` gets the iteration, the condition and the carried variables."""
+        counters = [ir.val("", kind, ()) for kind in (ir.DataType.INT64, ir.DataType.BOOL)]
+        body = self.body([*counters, *(ir.Value(type=kind) for kind in carried)], build)
+        for updated, kind in zip(body.outputs[1:], carried, strict=False):
+            updated.type = kind
+        return body
+
     def declare(self, value: ir.Value, dtype: ir.DataType | None, dims: Dims | None) -> ir.Value:
         """State what inference cannot find out about a new value."""
         self.workspace.inference.assign(value, Inferred(dtype, dims))

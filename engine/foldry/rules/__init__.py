@@ -19,15 +19,13 @@ def all_rules() -> list[Rule]:
 def select(options: Options) -> list[Rule]:
     """The rules that these options ask for."""
     passes = ["default"] if options.passes is None else options.passes
+    decomposing = options.model_copy(update={"decompose": True})
 
     def wanted(rule: Rule) -> bool:
         if rule.name in passes or (rule.asked_by is not None and rule.asked_by(options)):
             return True
         if rule.asked_by is None:
             return rule.essential or "default" in passes or rule.family in passes
-        return rule.family in passes and rule.asked_by(options.model_copy(update=_DECOMPOSE))
+        return rule.family in passes and rule.asked_by(decomposing)
 
     return [r for r in all_rules() if wanted(r) and not {r.name, r.family} & {*options.skip}]
-
-
-_DECOMPOSE = {"decompose": True}

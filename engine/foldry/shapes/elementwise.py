@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from foldry.algebra import Int, at_most, floordiv, floormod, maximum, minimum
 from foldry.graph.facts import INDEX_TYPES, MOST_ELEMENTS, facts, operand, operands, param
-from foldry.graph.operators import COMPARISONS, ELEMENTWISE
+from foldry.graph.operators import COMPARISONS, ELEMENTWISE, ONE_WAY
 from foldry.shapes.inference import Inference, is_unwieldy
 from foldry.shapes.registry import Inferred, infers
 from foldry.weights import Array
@@ -15,11 +15,12 @@ from foldry.weights import Array
 _PREDICATES = COMPARISONS | {"IsInf", "IsNaN"}
 
 
-def _less(a: Int, b: Int) -> int | None:
+def less(a: Int, b: Int) -> int | None:
+    """1 or 0 where that is so for all sizes, else None; likewise `equal`."""
     return 1 if at_most(a + 1, b) else 0 if at_most(b, a) else None
 
 
-def _equal(a: Int, b: Int) -> int | None:
+def equal(a: Int, b: Int) -> int | None:
     return 1 if a == b else 0 if at_most(a + 1, b) or at_most(b + 1, a) else None
 
 
@@ -40,11 +41,11 @@ _ARITHMETIC: dict[str, Callable[..., Int | None]] = {
     "Mod": lambda a, b: floormod(a, b) if _both_natural(a, b) else None,
     "Min": minimum,
     "Max": maximum,
-    "Equal": _equal,
-    "Less": _less,
-    "Greater": lambda a, b: _less(b, a),
-    "LessOrEqual": lambda a, b: _less(a, b + 1),
-    "GreaterOrEqual": lambda a, b: _less(b, a + 1),
+    "Equal": equal,
+    "Less": less,
+    "Greater": lambda a, b: less(b, a),
+    "LessOrEqual": lambda a, b: less(a, b + 1),
+    "GreaterOrEqual": lambda a, b: less(b, a + 1),
     "Not": lambda a: 1 - a,
     "And": lambda a, b: a * b,
     "Or": lambda a, b: a + b - a * b,
@@ -61,7 +62,7 @@ def elementwise(node: ir.Node, inference: Inference) -> Inferred:
         dtype = ir.DataType(param(node, "to"))
     else:
         dtype = facts(operand(node, 1 if node.op_type == "Where" else 0)).dtype
-    if node.op_type in ("Clip", "PRelu"):
+    if node.op_type in ONE_WAY:
         return Inferred(dtype, known[0].shape)
     shapes = [k.shape for k in known if k.shape is not None]
     if len(shapes) < len(known):
@@ -76,7 +77,7 @@ def _compute(node: ir.Node, dtype: ir.DataType | None, contents: list[Array]) ->
     if function is None or (node.op_type in ("Min", "Max") and len(contents) != 2):
         return None
     if dtype == ir.DataType.BOOL and node.op_type == "Cast":
-        function = lambda a: None if (zero := _equal(a, 0)) is None else 1 - zero  # noqa: E731
+        function = lambda a: None if (zero := equal(a, 0)) is None else 1 - zero  # noqa: E731
     elif dtype not in (*INDEX_TYPES, ir.DataType.BOOL):
         return None
     together = np.broadcast(*contents)

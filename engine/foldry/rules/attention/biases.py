@@ -3,12 +3,11 @@
 import onnx_ir as ir
 
 from foldry.algebra import at_most
-from foldry.graph.facts import operand, operands, scalar, shape
+from foldry.graph.facts import number, operand, operands, scalar, shape
 from foldry.rewriting import Builder, expect, rule
 from foldry.rules.attention.pattern import Step, attention_at
 from foldry.rules.attention.projection import Projection, projection_after, projection_into
-from foldry.rules.fuse.layers import stored_like
-from foldry.rules.fuse.operands import number
+from foldry.rules.layers import stored_like
 
 _COARSE, _ABSORBING = 1e3, 1e30
 """A mask between these rounds the scores of an all-masked row visibly. A larger one erases them."""
@@ -36,9 +35,10 @@ def move_value_bias(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     values, mixed = _biased(attention.values), attention.mix.outputs[0]
     expect(values.columns.shape[-2] == 1 and values.columns.ndim == len(shape(mixed)))
     output = projection_after(mixed, values.columns)
-    layer, matrix = output.layer, output.matrix()
-    moved = values.bias()[output.columns].astype(matrix.dtype) @ matrix
-    bias = stored_like(g, output.bias() + moved, layer.weights)
+    layer = output.layer
+    matrix = layer.matrix()
+    moved = values.layer.bias_row()[output.columns].astype(matrix.dtype) @ matrix
+    bias = stored_like(g, layer.bias_row() + moved, layer.weights)
     g.altered += [values.result, *values.path, mixed, *output.path]
     return {
         output.result: layer.rebuilt(g, layer.weights, bias),
@@ -49,7 +49,7 @@ def move_value_bias(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
 def _biased(value: ir.Value) -> Projection:
     projection = projection_into(value)
     expect(projection.layer.bias is not None and projection.is_whole)
-    expect(abs(projection.bias()).max() < _ABSORBING)
+    expect(abs(projection.layer.bias_row()).max() < _ABSORBING)
     return projection
 
 

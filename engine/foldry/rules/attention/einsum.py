@@ -4,9 +4,8 @@ from string import digits
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operands, param, rank, shape
+from foldry.graph.facts import is_float, operands, param, rank, shape
 from foldry.rewriting import Builder, Phase, expect, rule
-from foldry.rules.fuse.operands import is_float
 
 
 @rule("attention.einsum-as-matmul", "Einsum", phase=Phase.PRUNE)

@@ -7,12 +7,12 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import Int
-from foldry.graph.facts import dtype, operand, rank, shape, static
+from foldry.graph.facts import PRECISE_TYPES, dtype, operand, rank, shape, static
 from foldry.graph.flow import flow
+from foldry.graph.usage import is_read_once
 from foldry.rewriting import Builder, expect, rule
 from foldry.rules.attention.pattern import attention_at, with_rank
 from foldry.rules.attention.projection import Projection, projection_into
-from foldry.rules.fuse.operands import is_read_once
 from foldry.weights import Array
 
 _LEAST_GAIN = 4
@@ -26,7 +26,7 @@ def project_queries(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """Attend to the tokens themselves, and apply the key and value weights to the few queries."""
     attention = attention_at(softmax)
     scores = shape(softmax.outputs[0])
-    expect(len(scores) == 4 and dtype(attention.queries) in (ir.DataType.FLOAT, ir.DataType.DOUBLE))
+    expect(len(scores) == 4 and dtype(attention.queries) in PRECISE_TYPES)
     batch, heads, count, tokens = scores
     expect(_pays(static(count), tokens, static(shape(attention.queries)[-1])))
     for value in (attention.queries, attention.keys, attention.values):
@@ -72,9 +72,9 @@ def _tokens(g: Builder, projection: Projection, token_axis: int, biased: bool) -
 
 def _weights(projection: Projection, biased: bool) -> Array:
     """As [input, head, feature]."""
-    matrix = projection.matrix()
+    matrix = projection.layer.matrix()
     if biased:
-        matrix = np.vstack([matrix, projection.bias().astype(matrix.dtype)])
+        matrix = np.vstack([matrix, projection.layer.bias_row().astype(matrix.dtype)])
     return matrix.take(projection.columns.reshape(projection.columns.shape[1], -1), axis=1)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import dtype, operand, product, shape, static
+from foldry.graph.facts import dtype, fits_within, operand, product, shape, static
 from foldry.graph.parameters import Cut, permutation
 from foldry.rewriting import Builder, Phase, expect, made_by, reader, rule
 from foldry.rewriting.target import RUNTIME_DOMAIN
@@ -30,9 +30,7 @@ def kernel(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     for value in (attention.queries, attention.keys, attention.values):
         expect(shape(value)[:-2] == scores[:2])
     expect(shape(attention.product.outputs[0]) == scores)
-    for side in attention.sides:
-        pairs = zip(reversed(shape(side)), reversed(scores), strict=False)
-        expect(all(own in (1, whole) for own, whole in pairs))
+    expect(all(fits_within(side, softmax.outputs[0]) for side in attention.sides))
     # Every variant can give the layout that the output projection needs.
     turn = reader(attention.mix.outputs[0], "Transpose")
     expect(variants := _variants(g, attention))
@@ -83,11 +81,7 @@ def _by_head(g: Builder, attention: Attention, blocks: int) -> ir.Value:
 
         return [more, g.op("Concat", *map(attend, cuts), axis=1) if cuts else attend(None)]
 
-    inputs = [
-        ir.Value(type=ir.TensorType(kind), shape=ir.Shape([]))
-        for kind in (ir.DataType.INT64, ir.DataType.BOOL)
-    ]
-    stacked = g.op("Loop", np.int64(static(heads)), np.True_, body=g.body(inputs, one_head))
+    stacked = g.op("Loop", np.int64(static(heads)), np.True_, body=g.loop_body(one_head))
     g.declare(stacked, dtype(attention.values), [heads, batch, count, width])
     return g.transpose(stacked, [1, 2, 0, 3])
 

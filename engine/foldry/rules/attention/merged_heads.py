@@ -6,8 +6,8 @@ from foldry.algebra import Int, exact_quotient
 from foldry.graph.facts import facts, is_literal, operand, param, product, rank, shape
 from foldry.graph.operators import ELEMENTWISE, RESHAPES
 from foldry.graph.parameters import normalized_axes, permutation
+from foldry.graph.usage import is_read_once
 from foldry.rewriting import Builder, NoMatch, Phase, expect, is_private, made_by, producer, rule
-from foldry.rules.fuse.operands import is_read_once
 
 _MOST_STEPS = 16
 

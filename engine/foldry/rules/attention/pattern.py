@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from foldry.graph.facts import operand, operands, rank, scalar, shape
 from foldry.graph.parameters import normalized_axes, permutation
+from foldry.graph.usage import is_read_once, uses
 from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, reader
 
 _ADJUSTMENTS = ("Add", "Sub", "Mul", "Div", "Where", "Max", "Min", "Clip", "Cast", "Tanh", "Sum")
@@ -94,7 +95,7 @@ def attention_at(softmax: ir.Node) -> Attention:
 
 
 def _back_to_product(scores: ir.Value, steps: int) -> tuple[ir.Node, list[Step]]:
-    expect(is_private(scores) and len(scores.uses()) == 1)
+    expect(is_private(scores) and is_read_once(scores))
     if product := made_by(scores, "MatMul"):
         return product, []
     node = made_by(scores, *_ADJUSTMENTS)
@@ -113,11 +114,7 @@ def _back_to_product(scores: ir.Value, steps: int) -> tuple[ir.Node, list[Step]]
 def nan_guard(weights: ir.Value) -> list[ir.Node]:
     """Where(IsNaN(weights), fill, weights), which PyTorch writes for rows that are all masked."""
     readers = {node.op_type: node for node in weights.consumers() if not node.domain}
-    if (
-        weights.is_graph_output()
-        or len(weights.uses()) != 2
-        or readers.keys() != {"IsNaN", "Where"}
-    ):
+    if weights.is_graph_output() or len(uses(weights)) != 2 or readers.keys() != {"IsNaN", "Where"}:
         return []
     test, choice = readers["IsNaN"], readers["Where"]
     tested = choice.inputs[0] is test.outputs[0] and is_private(test.outputs[0])
@@ -126,7 +123,7 @@ def nan_guard(weights: ir.Value) -> list[ir.Node]:
 
 def _factor(weights: ir.Value) -> list[ir.Node]:
     """A Cast, a product with a mask, or a Where that clears weights."""
-    if not is_private(weights) or len(weights.uses()) != 1:
+    if not (is_private(weights) and is_read_once(weights)):
         return []
     [node] = weights.consumers()
     clears = node.op_type == "Where" and 0 in map(scalar, node.inputs[1:])

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import constant, is_constant, operand, param, rank, shape
+from foldry.graph.facts import is_constant, operand, param, rank, shape
+from foldry.graph.operators import PRODUCTS
+from foldry.graph.usage import is_read_once, uses
 from foldry.rewriting import expect, is_private, made_by, producer, reader
 from foldry.rules.attention.columns import LAYOUTS, SELECTIONS, all_columns, carried
-from foldry.rules.fuse.layers import Layer
+from foldry.rules.layers import Layer
 from foldry.weights import Array
-
-_PRODUCTS = ("MatMul", "Gemm")
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,6 @@ class Projection:
     def is_whole(self) -> bool:
         """Whether the layer serves this operand alone."""
         return np.unique(self.columns).size == self.layer.outputs
-
-    def matrix(self) -> Array:
-        """The weights, with a column for each output."""
-        node, weights = self.layer.node, constant(self.layer.weights)
-        weights = weights.T if param(node, "transB") else weights
-        return weights if (alpha := param(node, "alpha", 1)) == 1 else weights * alpha
-
-    def bias(self) -> Array:
-        return np.broadcast_to(self.layer.constant_bias().ravel(), self.layer.outputs)
 
 
 def projection_into(value: ir.Value) -> Projection:
@@ -57,7 +48,7 @@ def projection_into(value: ir.Value) -> Projection:
 def projection_after(value: ir.Value, columns: Array) -> Projection:
     """The layer that alone reads the value, and the map of columns for its input."""
     path = []
-    while (node := reader(value, *LAYOUTS, *_PRODUCTS)).op_type in LAYOUTS:
+    while (node := reader(value, *LAYOUTS, *PRODUCTS)).op_type in LAYOUTS:
         value = node.outputs[0]
         path.append(value)
         columns = carried(columns, value)
@@ -72,7 +63,7 @@ def projection_after(value: ir.Value, columns: Array) -> Projection:
 
 def _layer_ending_in(value: ir.Value) -> Layer:
     if (add := made_by(value, "Add")) is None:
-        layer = Layer.of(producer(value, *_PRODUCTS))
+        layer = Layer.of(producer(value, *PRODUCTS))
     else:
         product, bias = add.inputs[::-1] if is_constant(add.inputs[0]) else add.inputs
         layer = Layer.of(producer(product, "MatMul"), bias)
@@ -87,10 +78,10 @@ def _expect_exclusive(
     source: ir.Value, columns: Array, onward: ir.Value | None, own: Array
 ) -> None:
     if onward is None:
-        expect(is_private(source) and len(source.uses()) == 1)
+        expect(is_private(source) and is_read_once(source))
         return
     expect(not source.is_graph_output())
-    for node, position in source.uses():
+    for node, position in uses(source):
         expect(position == 0 and node.graph is source.graph)
         for other in node.outputs:
             if other is not onward and not made_by(other, "Shape"):

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import NotKnown, dtype, operand, operands, rank
+from foldry.graph.facts import PRECISE_TYPES, NotKnown, dtype, number, operand, operands, rank
+from foldry.graph.usage import is_read_once
 from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, rule
 from foldry.rules.attention.columns import LAYOUTS
 from foldry.rules.attention.pattern import attention_at
 from foldry.rules.attention.projection import Projection, projection_into
-from foldry.rules.fuse.layers import stored_like
-from foldry.rules.fuse.operands import is_read_once, number
+from foldry.rules.layers import stored_like
 
 _TAME = 2.0**20
 """A factor up to this, or down to its inverse, can change places without leaving the range."""
@@ -31,7 +31,7 @@ class Scaling(NamedTuple):
 def gather_scales(softmax: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """Apply the scales of the scores, the keys and the queries once, to the queries."""
     attention = attention_at(softmax)
-    expect(dtype(attention.queries) in (ir.DataType.FLOAT, ir.DataType.DOUBLE))
+    expect(dtype(attention.queries) in PRECISE_TYPES)
     steps = (_scaling(step.node.outputs[0]) for step in attention.adjustments)
     on_scores = [scaling for scaling in takewhile(bool, steps) if scaling]
     on_keys, on_queries = list(_scalings(attention.keys)), list(_scalings(attention.queries))
@@ -62,7 +62,7 @@ def _scaled(g: Builder, projection: Projection, factor: float) -> ir.Value:
     layer = projection.layer
     scale = np.ones(layer.outputs)
     scale[projection.columns] = factor
-    bias = layer.bias and stored_like(g, projection.bias() * scale, layer.weights)
+    bias = layer.bias and stored_like(g, layer.bias_row() * scale, layer.weights)
     return layer.rebuilt(g, layer.scaled_weights(g, scale, of_outputs=True), bias)
 
 

@@ -25,7 +25,7 @@ _ROWS = {"1 row": 1, "2 rows": 2, "4 rows": 4, "8 rows": 8}
 
 
 # Early, so that a region is still whole, and the other rules find its convolutions in 2-D.
-@rule("conv.as-2d", on=CONVOLUTIONS, phase=Phase.PACK)
+@rule("conv.as-2d", CONVOLUTIONS, phase=Phase.PACK)
 def as_2d(first: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """1-D convolutions and the operators between them -> the same on images of few rows."""
     expect(_can_lift(first) and not _follows_a_conv(operand(first, 0), first.graph))

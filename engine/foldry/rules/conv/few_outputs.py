@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import constant, operand, optional_operand, param, static_shape
-from foldry.graph.parameters import Cut, pads_itself, windows
+from foldry.graph.parameters import Cut, pads_itself, pads_of, windows
 from foldry.rewriting import Builder, expect, rule
 from foldry.rules.conv.filters import has_stored_filters, trimmed
 
@@ -18,7 +18,7 @@ _MOST_PARTIAL_SUMS = 32
 _FEWEST_INPUTS = 16
 
 
-@rule("conv.taps-as-channels", on="Conv")
+@rule("conv.taps-as-channels", "Conv")
 def taps_as_channels(conv: ir.Node, g: Builder) -> ir.Value:
     """A Conv with few outputs -> a pointwise Conv with outputs for each tap, shifted and summed."""
     expect(has_stored_filters(conv) and param(conv, "group") == 1 and not pads_itself(conv))
@@ -36,7 +36,7 @@ def taps_as_channels(conv: ir.Node, g: Builder) -> ir.Value:
         by_tap.reshape(taps * outputs, inputs, *[1] * len(kernel)),
         None if bias is None else np.pad(constant(bias), (0, (taps - 1) * outputs)),
         kernel_shape=[1] * len(kernel),
-        pads=[w.before for w in axes] + [w.after for w in axes],
+        pads=pads_of(axes),
     )
     shifted = []
     for tap, place in enumerate(np.ndindex(*kernel)):

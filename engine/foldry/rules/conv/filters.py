@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import (
+    attribute_values,
     facts,
     is_literal,
     operand,
@@ -40,7 +41,7 @@ def as_row(g: Builder, value: ir.Value) -> ir.Value:
 
 def row_attributes(node: ir.Node) -> dict[str, list[int]]:
     """The attributes with which a 1-D window slides along the only row of an image."""
-    given = {name: attribute.value for name, attribute in node.attributes.items()}
+    given = attribute_values(node)
     changed = {name: [first, *given[name]] for name, first in _FOR_ONE_ROW.items() if name in given}
     if "pads" in given:
         before, after = given["pads"]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import facts, operand, shape
+from foldry.graph.facts import facts, number, operand, shape
 from foldry.rewriting import Builder, is_private, made_by
 from foldry.rules.conv.filters import CONVOLUTIONS, as_row, depthwise, row_attributes
 from foldry.rules.conv.strips import Stretch
-from foldry.rules.fuse.operands import number
 
 PER_CHANNEL = ("BatchNormalization", "InstanceNormalization")
 _LARGEST_FACTOR = 2.0**64

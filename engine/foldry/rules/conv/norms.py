@@ -9,13 +9,12 @@ import onnx_ir as ir
 from foldry.graph.facts import facts, operand, operands, param, rank, shape, static
 from foldry.graph.operators import ELEMENTWISE, kind
 from foldry.graph.parameters import reduced_axes
-from foldry.rewriting import Builder, expect, made_by, producer, rule
-from foldry.rules.fuse.operands import require_replaceable
+from foldry.rewriting import Builder, expect, made_by, producer, require_replaceable, rule
 
 _MOST_STEPS = 12
 
 
-@rule("conv.norm-on-rows", on="Transpose")
+@rule("conv.norm-on-rows", "Transpose")
 def norm_on_rows(back: ir.Node, g: Builder) -> ir.Value:
     """Transpose(norm(Transpose(Conv))) -> the same, with the norm on a matrix of positions."""
     last = producer(operand(back, 0), *ELEMENTWISE)

@@ -11,13 +11,13 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import constant, operand, optional_operand, param, shape, static
-from foldry.graph.parameters import pads_itself, windows
+from foldry.graph.parameters import pads_itself, pads_of, windows
 from foldry.rewriting import Builder, expect, require, rule
 from foldry.rules.conv.filters import has_stored_filters, trimmed
 from foldry.weights import Array
 
 
-@rule("conv.polyphase", on="ConvTranspose")
+@rule("conv.polyphase", "ConvTranspose")
 def polyphase(node: ir.Node, g: Builder) -> ir.Value:
     """ConvTranspose -> a Conv with channels for each phase of the stride, then interleaved."""
     expect(has_stored_filters(node))
@@ -38,7 +38,7 @@ def polyphase(node: ir.Node, g: Builder) -> ir.Value:
     filters = _phase_filters(weights, strides, groups)
     # Whole strides that would be cropped from the result need not be computed.
     full = [taps - 1 for taps in filters.shape[2:]] * 2
-    crops = [w.before for w in axes] + [w.after for w in axes]
+    crops = pads_of(axes)
     skipped = np.minimum(np.floor_divide(crops, strides * 2), full)
     phases = g.op(
         "Conv",

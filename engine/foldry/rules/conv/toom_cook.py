@@ -8,20 +8,12 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import Int
-from foldry.graph.facts import (
-    constant,
-    operand,
-    optional_operand,
-    param,
-    shape,
-    static_shape,
-)
+from foldry.graph.facts import constant, operand, optional_operand, param, shape, static_shape
 from foldry.graph.parameters import Cut, Window, pads_itself, windows
-from foldry.rewriting import Builder, expect, require, rule, sizes
+from foldry.rewriting import Builder, expect, require_unshared, rule, sizes
 from foldry.rules.conv.filters import as_row, depthwise, has_stored_filters
 from foldry.rules.conv.non_finite import unless_spoiled
 from foldry.rules.conv.winograd_matrices import transforms
-from foldry.rules.fuse.operands import is_read_once
 
 _TILE = 4
 _FEWEST_TAPS = 4
@@ -31,7 +23,7 @@ _LEAST_WORK = 400
 """Taps × inputs × outputs / (inputs + outputs). Below it, transforms cost what products save."""
 
 
-@rule("conv.winograd-1d", on="Conv")
+@rule("conv.winograd-1d", "Conv")
 def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     """A wide Conv along one axis -> transforms around about half as many multiplications."""
     expect(has_stored_filters(conv) and param(conv, "group") == 1 and not pads_itself(conv))
@@ -42,7 +34,7 @@ def winograd_1d(conv: ir.Node, g: Builder) -> ir.Value:
     expect(across in ([], [Window(1, 1, 1, 0, 0)]) and along.stride == 1)
     expect(taps >= _FEWEST_TAPS and taps * inputs * outputs >= _LEAST_WORK * (inputs + outputs))
     expect(along.dilation % 2)  # Only then do tiles that start evenly cover each position once.
-    require(is_read_once(weights), "the weights are shared, and a copy would add to the file")
+    require_unshared(weights)
     g.choose("tiles")
 
     filters = constant(weights).reshape(outputs, inputs, taps)

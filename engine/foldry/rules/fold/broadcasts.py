@@ -18,7 +18,7 @@ from foldry.graph.facts import (
     shape,
     splat,
 )
-from foldry.graph.operators import BROADCASTING, ELEMENTWISE, RESHAPES
+from foldry.graph.operators import BROADCASTING, ELEMENTWISE, ONE_WAY, RESHAPES
 from foldry.rewriting import Builder, NoMatch, expect, made_by, producer, rule
 
 _REARRANGING = RESHAPES | {"Expand", "Slice", "Tile", "Transpose"}
@@ -73,7 +73,7 @@ def expand_chain(node: ir.Node, g: Builder) -> ir.Value:
     return g.like(node, operand(inner, 0), extents)
 
 
-@rule("fold.needless-expand", BROADCASTING - {"Clip", "PRelu"})
+@rule("fold.needless-expand", BROADCASTING - ONE_WAY)
 def needless_expand(node: ir.Node, g: Builder) -> ir.Value:
     """Let an operator broadcast an operand that was spread out for it."""
     given = operands(node)

@@ -5,12 +5,11 @@ from collections.abc import Hashable, Iterable, Sequence
 import onnx_ir as ir
 
 from foldry.graph.facts import is_literal, operands
-from foldry.graph.operators import bodies, is_pure
+from foldry.graph.operators import COMMUTATIVE, bodies, is_pure
 from foldry.graph.usage import is_read, uses
 from foldry.rewriting import Builder, NoMatch, expect, rule
 from foldry.rewriting.constants import is_interned
 
-_COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 _FEW_READERS = 16
 
 
@@ -60,7 +59,7 @@ def _possible_twins(node: ir.Node, g: Builder) -> Iterable[ir.Node]:
 
 
 def _computes_the_same(twin: ir.Node, node: ir.Node) -> bool:
-    swapped = node.op_type in _COMMUTATIVE and twin.inputs == node.inputs[::-1]
+    swapped = node.op_type in COMMUTATIVE and twin.inputs == node.inputs[::-1]
     return (
         (twin.inputs == node.inputs or swapped)
         and (twin.domain, len(twin.outputs)) == (node.domain, len(node.outputs))

@@ -3,14 +3,11 @@
 import onnx_ir as ir
 
 from foldry.graph.facts import dtype, facts, is_literal, operand, operands, scalar, shape, splat
-from foldry.graph.operators import ELEMENTWISE
+from foldry.graph.operators import ELEMENTWISE, ONE_WAY
 from foldry.rewriting import Builder, expect, made_by, rule
 
-_ONE_WAY = {"Clip", "PRelu"}
-"""Their other operands cannot widen the first."""
 
-
-@rule("fold.expand-later", ELEMENTWISE - _ONE_WAY - {"Identity"})
+@rule("fold.expand-later", ELEMENTWISE - ONE_WAY - {"Identity"})
 def expand_later(node: ir.Node, g: Builder) -> ir.Value:
     """op(Expand(x), y) -> Expand(op(x, y)), where that leaves the operator less to do."""
     given = operands(node)

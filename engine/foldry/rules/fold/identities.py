@@ -5,6 +5,7 @@ import math
 import onnx_ir as ir
 
 from foldry.graph.facts import (
+    attribute_values,
     constant,
     dtype,
     facts,
@@ -14,8 +15,17 @@ from foldry.graph.facts import (
     scalar,
     shape,
 )
-from foldry.graph.operators import COMPARISONS, RESHAPES, SOFTMAXES, bodies, is_pure, signature_of
+from foldry.graph.operators import (
+    COMMUTATIVE,
+    COMPARISONS,
+    RESHAPES,
+    SOFTMAXES,
+    bodies,
+    is_pure,
+    signature_of,
+)
 from foldry.graph.parameters import cuts, padding
+from foldry.graph.usage import uses
 from foldry.rewriting import Builder, NoMatch, expect, producer, rule
 
 _ROUNDINGS = ("Ceil", "Floor", "Round")
@@ -29,7 +39,6 @@ _NEUTRAL = {
     "Or": False,
     "Xor": False,
 }
-_COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor")
 _BLIND_TO_THE_SIGN_OF_ZERO = (
     COMPARISONS
     | SOFTMAXES
@@ -64,7 +73,7 @@ def same_shape(node: ir.Node, g: Builder) -> ir.Value:
 def neutral_operand(node: ir.Node, g: Builder) -> ir.Value:
     """Remove adding 0, multiplying by 1 and the like, unless it broadcasts."""
     left, right = operands(node)
-    for kept, other in [(left, right), (right, left)][: 1 + (node.op_type in _COMMUTATIVE)]:
+    for kept, other in [(left, right), (right, left)][: 1 + (node.op_type in COMMUTATIVE)]:
         if (number := scalar(other)) != _NEUTRAL[node.op_type]:
             continue
         expect(shape(other) == () or shape(kept) == shape(node.outputs[0]))
@@ -81,7 +90,7 @@ def _sign_of_zero_matters(value: ir.Value, main: ir.Graph) -> bool:
     for each in reached:
         if each.is_graph_output() and each.graph is not main:
             return True
-        for reader, position in each.uses():
+        for reader, position in uses(each):
             divides = (reader.op_type, position) in (("Div", 1), ("Reciprocal", 0), ("Pow", 0))
             opaque = signature_of(reader) is None or bodies(reader)
             if divides or opaque or len(reached) > _MOST_READERS:
@@ -133,8 +142,7 @@ def same_type(node: ir.Node, g: Builder) -> ir.Value:
     if facts(source).dtype == wanted:
         return source
     expect(node.op_type == "CastLike")
-    settings = {name: attribute.value for name, attribute in node.attributes.items()}
-    return g.op("Cast", source, to=int(wanted), **settings)
+    return g.op("Cast", source, to=int(wanted), **attribute_values(node))
 
 
 @rule("fold.gather-everything", "Gather")

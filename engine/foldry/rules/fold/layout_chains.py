@@ -15,7 +15,7 @@ from foldry.graph.facts import (
     rank,
     shape,
 )
-from foldry.graph.operators import REDUCTIONS, RESHAPES, UNARY
+from foldry.graph.operators import PRODUCTS, REDUCTIONS, RESHAPES, UNARY
 from foldry.graph.parameters import permutation, reduced_axes
 from foldry.rewriting import Builder, expect, is_private, made_by, producer, rule
 from foldry.rewriting.sizes import constant_target
@@ -113,7 +113,7 @@ def transpose_of_merged_axes(node: ir.Node, g: Builder) -> ir.Value:
 @rule("fold.reshaped-product", "Reshape")
 def reshaped_product(node: ir.Node, g: Builder) -> ir.Value:
     """Multiply a tensor's last axis directly, where it was flattened to a matrix for that."""
-    multiply = producer(operand(node, 0), "Gemm", "MatMul")
+    multiply = producer(operand(node, 0), *PRODUCTS)
     rows, weight, *bias = operands(multiply)
     source, result = operand(producer(rows, *RESHAPES), 0), shape(node.outputs[0])
     expect(is_private(multiply.outputs[0]) and len(shape(weight)) == 2)

@@ -6,16 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import variables
-from foldry.graph.facts import (
-    dtype,
-    elements,
-    facts,
-    is_literal,
-    operand,
-    operands,
-    param,
-    shape,
-)
+from foldry.graph.facts import dtype, elements, facts, is_literal, operand, operands, param, shape
 from foldry.graph.usage import uses
 from foldry.rewriting import Builder, expect, rule, sizes
 

@@ -17,7 +17,8 @@ from foldry.graph.facts import (
     shape,
     static,
 )
-from foldry.graph.parameters import END, OPEN_ENDS, Cut, cuts, padding
+from foldry.graph.parameters import END, OPEN_ENDS, Cut, cuts, pad_value, padding
+from foldry.graph.usage import is_read_once
 from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, producer, rule
 
 
@@ -108,9 +109,7 @@ def pad_chain(node: ir.Node, g: Builder) -> ir.Value:
     """Pad with zeros once."""
     inner = producer(operand(node, 0), "Pad")
     expect(is_private(inner.outputs[0]))
-    for pad in (inner, node):
-        fill = param(pad, "constant_value", param(pad, "value", 0))
-        expect(param(pad, "mode") == "constant" and repr(fill) in ("0", "0.0"))
+    expect(all(repr(pad_value(pad)) in ("0", "0.0") for pad in (inner, node)))  # Not -0.0.
     amounts = np.array([[list(map(static, ends)) for ends in padding(p)] for p in (inner, node)])
     expect((amounts >= 0).all())
     return g.op("Pad", operand(inner, 0), pads=amounts.sum(axis=0).T.ravel().tolist())
@@ -151,7 +150,7 @@ def _leaves(concat: ir.Node, axis: int, dimensions: int) -> list[ir.Value]:
     while pending:
         value = pending.pop()
         inner = made_by(value, "Concat")
-        if inner and len(value.uses()) == 1 and _joins(inner, axis, dimensions):
+        if inner and is_read_once(value) and _joins(inner, axis, dimensions):
             pending += operands(inner)
         else:
             leaves.append(value)

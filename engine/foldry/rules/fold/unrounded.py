@@ -8,11 +8,11 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import constant, facts, is_literal, operands
-from foldry.graph.operators import ELEMENTWISE, REDUCTIONS, SOFTMAXES, is_pure
+from foldry.graph.operators import ELEMENTWISE, PRODUCTS, REDUCTIONS, SOFTMAXES, is_pure
 from foldry.weights import Array
 
 LONGEST_CHAIN = 128
-_ROUNDING = (ELEMENTWISE | REDUCTIONS | SOFTMAXES | {"Gemm", "MatMul"}) - {"Cast"}
+_ROUNDING = (ELEMENTWISE | REDUCTIONS | SOFTMAXES | PRODUCTS) - {"Cast"}
 
 
 def has_float16(node: ir.Node) -> bool:

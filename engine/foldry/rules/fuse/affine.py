@@ -8,6 +8,7 @@ import onnx_ir as ir
 from foldry.graph.facts import (
     constant,
     is_constant,
+    number,
     operand,
     param,
     rank,
@@ -25,8 +26,7 @@ from foldry.rewriting import (
     require_private,
     rule,
 )
-from foldry.rules.fuse.layers import LAYERS, Layer, stored_like
-from foldry.rules.fuse.operands import number
+from foldry.rules.layers import LAYERS, Layer, stored_like
 from foldry.weights import Array
 
 
@@ -37,7 +37,7 @@ class Affine(NamedTuple):
     shift: Array
 
 
-@rule("fuse.batch-norm-into-weights", on="BatchNormalization")
+@rule("fuse.batch-norm-into-weights", "BatchNormalization")
 def batch_norm_into_weights(norm: ir.Node, g: Builder) -> ir.Value:
     """BatchNormalization(layer(x)) -> the Conv, ConvTranspose, Gemm or MatMul with new weights."""
     source = _Source.of(operand(norm, 0))
@@ -52,7 +52,7 @@ def batch_norm_into_weights(norm: ir.Node, g: Builder) -> ir.Value:
         return source.followed_by(g, Affine(scale, bias - mean * scale))
 
 
-@rule("fuse.scale-into-weights", on=("Mul", "Div"))
+@rule("fuse.scale-into-weights", ("Mul", "Div"))
 def scale_into_weights(node: ir.Node, g: Builder) -> ir.Value:
     """layer(x) * scale -> the layer with scaled weights, for a constant scale by channel."""
     x, given = _with_constant(node)
@@ -63,7 +63,7 @@ def scale_into_weights(node: ir.Node, g: Builder) -> ir.Value:
     return source.followed_by(g, _affine(node, x, given, source.axis, source.layer.outputs))
 
 
-@rule("fuse.shift-into-bias", on=("Add", "Sub"))
+@rule("fuse.shift-into-bias", ("Add", "Sub"))
 def shift_into_bias(node: ir.Node, g: Builder) -> ir.Value:
     """layer(x) + shift -> the layer with that bias, for a constant shift by channel."""
     x, given = _with_constant(node)
@@ -74,7 +74,7 @@ def shift_into_bias(node: ir.Node, g: Builder) -> ir.Value:
     return source.followed_by(g, _affine(node, x, given, source.axis, source.layer.outputs))
 
 
-@rule("fuse.input-scale-into-weights", on=LAYERS)
+@rule("fuse.input-scale-into-weights", LAYERS)
 def input_scale_into_weights(node: ir.Node, g: Builder) -> ir.Value:
     """layer(x * scale) -> the layer with scaled weights, for a constant scale by channel."""
     scaling = producer(operand(node, 0), "Mul", "Div")

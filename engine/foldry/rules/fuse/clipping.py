@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import dtype, facts, operand, param, scalar
+from foldry.graph.facts import dtype, facts, fits_within, is_float, number, operand, param, scalar
 from foldry.rewriting import Builder, NoMatch, either_order, expect, producer, require_private, rule
-from foldry.rules.fuse.operands import fits_within, is_float, number
 
 CLAMPS = ("Clip", "Max", "Min", "Relu")
 
@@ -60,7 +59,7 @@ def _whole_range(x: ir.Value) -> tuple[float, float]:
     return (-math.inf, math.inf) if is_float(x) else _finite_range(x)
 
 
-@rule("fuse.relu", on="Max")
+@rule("fuse.relu", "Max")
 def relu(node: ir.Node, g: Builder) -> ir.Value:
     """max(x, 0) or max(0, x) -> Relu(x)."""
     found = clamp(node)
@@ -68,7 +67,7 @@ def relu(node: ir.Node, g: Builder) -> ir.Value:
     return g.op("Relu", found.x)
 
 
-@rule("fuse.clip", on=CLAMPS)
+@rule("fuse.clip", CLAMPS)
 def clip(node: ir.Node, g: Builder) -> ir.Value:
     """Two of Max, Min, Relu and Clip in a row -> one Clip or Relu."""
     outer = clamp(node)

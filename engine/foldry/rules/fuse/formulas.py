@@ -8,11 +8,11 @@ import numpy as np
 import onnx_ir as ir
 from numpy.polynomial import Polynomial
 
-from foldry.graph.facts import dtype, operand, param, rank, shape
+from foldry.graph.facts import dtype, is_float, number, operand, param, rank, shape
 from foldry.graph.operators import RESHAPES
 from foldry.graph.parameters import reduced_axes
+from foldry.graph.usage import is_read_once, uses
 from foldry.rewriting import Builder, NoMatch, expect, made_by, producer
-from foldry.rules.fuse.operands import is_float, is_read_once, number
 
 DEEPEST = 8
 """No formula here nests deeper, and a longer chain must not be walked from each of its nodes."""
@@ -101,7 +101,7 @@ def whole_product(node: ir.Node) -> Product:
     """The product that ends in this Mul or Div. One that goes on is matched where it ends."""
     result = node.outputs[0]
     if is_read_once(result):
-        [(reader, position)] = result.uses()
+        [(reader, position)] = uses(result)
         onward = reader.op_type == "Mul" or (reader.op_type == "Div" and position == 0)
         expect(not onward or reader.domain or reader.graph is not node.graph)
     expect(is_float(result))

@@ -5,8 +5,17 @@ from itertools import permutations, zip_longest
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operand, operands
-from foldry.rewriting import Builder, NoMatch, Phase, expect, producer, rule
+from foldry.graph.facts import number, operand, operands
+from foldry.rewriting import (
+    Builder,
+    NoMatch,
+    Phase,
+    expect,
+    first_match,
+    producer,
+    require_replaceable,
+    rule,
+)
 from foldry.rules.fuse.formulas import (
     DEEPEST,
     Factor,
@@ -15,7 +24,6 @@ from foldry.rules.fuse.formulas import (
     polynomial,
     whole_product,
 )
-from foldry.rules.fuse.operands import first_match, number, require_replaceable
 from foldry.rules.fuse.runtime_ops import expect_runtime_target
 
 _SLOPE = math.sqrt(2 / math.pi)
@@ -24,14 +32,14 @@ _ARGUMENTS = {"Erf": (0, math.sqrt(0.5)), "Tanh": (0, _SLOPE, 0, 0.044715 * _SLO
 _DIGITS = 6
 
 
-@rule("fuse.gelu", on=("Mul", "Div"))
+@rule("fuse.gelu", ("Mul", "Div"))
 def gelu(node: ir.Node, g: Builder) -> ir.Value:
     """x * (1 + erf(x / √2)) / 2, or its approximation with tanh -> Gelu(x)."""
     x, curve, rest = _match(node)
     return rest.times(g, g.op("Gelu", x, approximate="tanh" if curve == "Tanh" else None))
 
 
-@rule("fuse.runtime-gelu", on=("Mul", "Div"), phase=Phase.LOWER)
+@rule("fuse.runtime-gelu", ("Mul", "Div"), phase=Phase.LOWER)
 def runtime_gelu(node: ir.Node, g: Builder) -> ir.Value:
     """Spelled-out GELU -> ONNX Runtime's Gelu or FastGelu, where the opset has no Gelu."""
     expect_runtime_target(node, g)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operand, rank, shape, static
+from foldry.graph.facts import number, operand, rank, shape, static
 from foldry.graph.facts import product as size
 from foldry.rewriting import NoMatch, expect, made_by, producer
 from foldry.rules.fuse.clipping import clamp
 from foldry.rules.fuse.formulas import Factor, Reduction, is_rounded, product, reduction
-from foldry.rules.fuse.operands import number
 
 
 class Spread(NamedTuple):

@@ -15,6 +15,7 @@ from foldry.graph.facts import (
     scalar,
     shape,
 )
+from foldry.graph.operators import LAYER_NORMS
 from foldry.graph.parameters import normalized_axes
 from foldry.graph.usage import is_read
 from foldry.rewriting import (
@@ -28,14 +29,12 @@ from foldry.rewriting import (
     rule,
 )
 
-_NORMS = ("LayerNormalization", "RMSNormalization")
 
-
-@rule("fuse.parameters-into-norm", on=("Mul", "Add"))
+@rule("fuse.parameters-into-norm", ("Mul", "Add"))
 def parameters_into_norm(node: ir.Node, g: Builder) -> ir.Value:
     """Norm(x) * scale + bias -> Norm(x, scale, bias), for one that has neither yet."""
     for value, parameter in either_order(node):
-        if (norm := made_by(value, *_NORMS)) is None or optional_operand(norm, 2) is not None:
+        if (norm := made_by(value, *LAYER_NORMS)) is None or optional_operand(norm, 2) is not None:
             continue
         x, scale = operand(norm, 0), operand(norm, 1)
         dims = shape(x)[normalized_axes(norm)[0] :]
@@ -50,10 +49,10 @@ def parameters_into_norm(node: ir.Node, g: Builder) -> ir.Value:
     raise NoMatch
 
 
-@rule("fuse.casts-into-norm", on="Cast")
+@rule("fuse.casts-into-norm", "Cast")
 def casts_into_norm(cast: ir.Node, g: Builder) -> ir.Value:
     """Half(Norm(Float(x))) -> Norm(x), which computes in single precision by itself."""
-    norm = producer(operand(cast, 0), *_NORMS)
+    norm = producer(operand(cast, 0), *LAYER_NORMS)
     expect(dtype(cast.outputs[0]) == ir.DataType.FLOAT16)
     expect(dtype(operand(norm, 0)) == param(norm, "stash_type") == ir.DataType.FLOAT)
     halves = [_half(g, value) for value in operands(norm)]

@@ -9,21 +9,17 @@ from itertools import permutations
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import (
-    dtype,
-    operand,
-    operands,
-    shape,
-    static,
-)
+from foldry.graph.facts import dtype, is_float, operand, operands, shape, static
 from foldry.rewriting import (
     Builder,
     NoMatch,
     expect,
+    first_match,
     is_private,
     made_by,
     producer,
     require,
+    require_replaceable,
     rule,
 )
 from foldry.rules.fuse import moments
@@ -37,12 +33,11 @@ from foldry.rules.fuse.formulas import (
     whole_product,
 )
 from foldry.rules.fuse.moments import Spread
-from foldry.rules.fuse.operands import first_match, is_float, require_replaceable
 
 _LAYER, _RMS = "LayerNormalization", "RMSNormalization"
 
 
-@rule("fuse.layer-norm", on=("Mul", "Div"))
+@rule("fuse.layer-norm", ("Mul", "Div"))
 def layer_norm(node: ir.Node, g: Builder) -> ir.Value:
     """(x - mean(x)) / sqrt(variance(x) + epsilon) -> LayerNormalization(x)."""
     return _build(g, _LAYER, node, *first_match(_standardized, _quotients(node)))
@@ -54,7 +49,7 @@ def _standardized(value: ir.Value, root: ir.Value, rest: Product) -> tuple[Sprea
     return spread, rest
 
 
-@rule("fuse.layer-norm-distributed", on=("Add", "Sub"))
+@rule("fuse.layer-norm-distributed", ("Add", "Sub"))
 def distributed_layer_norm(node: ir.Node, g: Builder) -> ir.Value:
     """x * k + (bias - mean(x) * k), with k = scale / sqrt(variance(x) + epsilon), as Keras writes
     it -> LayerNormalization(x)."""
@@ -81,13 +76,13 @@ def _distributed(scaled: Term, offset: Term, *bias: Term) -> tuple[Spread, Produ
     return spread, gain.without(Factor(roots[0], -0.5)), [term.value for term in bias]
 
 
-@rule("fuse.rms-norm", on=("Mul", "Div"))
+@rule("fuse.rms-norm", ("Mul", "Div"))
 def rms_norm(node: ir.Node, g: Builder) -> ir.Value:
     """x / sqrt(mean(x²) + epsilon) -> RMSNormalization(x)."""
     return _build(g, _RMS, node, *first_match(_rescaled, _quotients(node)))
 
 
-@rule("fuse.rms-as-quotient", on="Mul")
+@rule("fuse.rms-as-quotient", "Mul")
 def rms_as_quotient(node: ir.Node, g: Builder) -> ir.Value:
     """x * (1 / sqrt(mean(x²) + epsilon)) -> x / sqrt(…), which the runtime fuses at any opset."""
     x, inverse = sorted(operands(node), key=lambda value: made_by(value, "Reciprocal") is not None)

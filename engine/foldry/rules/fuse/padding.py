@@ -5,20 +5,29 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from foldry.graph.facts import constant, operand, param, static
-from foldry.graph.parameters import Window, padding, pads_itself, windows
+from foldry.graph.facts import constant, is_float, operand, param, static
+from foldry.graph.operators import PRODUCTS
+from foldry.graph.parameters import Window, pad_value, padding, pads_itself, pads_of, windows
 from foldry.graph.usage import is_read
-from foldry.rewriting import Builder, expect, made_by, producer, require, require_private, rule
+from foldry.rewriting import (
+    Builder,
+    expect,
+    made_by,
+    producer,
+    require,
+    require_private,
+    require_unshared,
+    rule,
+)
 from foldry.rules.fuse.clipping import CLAMPS, clamp
-from foldry.rules.fuse.layers import Layer
-from foldry.rules.fuse.operands import is_float, is_read_once
+from foldry.rules.layers import Layer
 
 
-@rule("fuse.pad-into-conv", on=("Conv", "ConvTranspose"))
+@rule("fuse.pad-into-conv", ("Conv", "ConvTranspose"))
 def pad_into_conv(conv: ir.Node, g: Builder) -> ir.Value:
     """Conv(Pad(x)) -> Conv(x), with the padding in Conv's attributes; likewise ConvTranspose."""
     pad = producer(operand(conv, 0), "Pad")
-    require(_fill(pad) == 0, f"{conv.op_type} can only pad with zeros")
+    require(pad_value(pad) == 0, f"{conv.op_type} can only pad with zeros")
     require(param(conv, "output_shape") is None, "ConvTranspose chooses its own padding")
     merged = _merged_windows(conv, pad)
     require(
@@ -28,7 +37,7 @@ def pad_into_conv(conv: ir.Node, g: Builder) -> ir.Value:
     return _unpadded(g, conv, pad, merged)
 
 
-@rule("fuse.pad-into-pool", on=("AveragePool", "MaxPool"))
+@rule("fuse.pad-into-pool", ("AveragePool", "MaxPool"))
 def pad_into_pool(pool: ir.Node, g: Builder) -> ir.Value:
     """Pool(Pad(x)) -> Pool(x), where the pool's own padding has the same effect."""
     pad = producer(operand(pool, 0), "Pad")
@@ -43,7 +52,7 @@ def pad_into_pool(pool: ir.Node, g: Builder) -> ir.Value:
         require(not any(map(is_read, pool.outputs[1:])), "the indices count the padding")
         require(_never_wins(pad), "the padding can be the maximum, and MaxPool's own cannot")
         return _unpadded(g, pool, pad, merged)
-    require(_fill(pad) == 0, "AveragePool can only pad with zeros")
+    require(pad_value(pad) == 0, "AveragePool can only pad with zeros")
     require(
         param(pool, "count_include_pad") or not any(w.before or w.after for w in windows(pool)),
         "AveragePool leaves its own padding out of the count",
@@ -51,30 +60,24 @@ def pad_into_pool(pool: ir.Node, g: Builder) -> ir.Value:
     return _unpadded(g, pool, pad, merged, count_include_pad=1)
 
 
-@rule("fuse.pad-into-weights", on=("Gemm", "MatMul"))
+@rule("fuse.pad-into-weights", PRODUCTS)
 def pad_into_weights(node: ir.Node, g: Builder) -> ir.Value:
     """Pad(x) @ w -> x @ w without the rows that meet only zeros."""
     pad = producer(operand(node, 0), "Pad")
     layer, amounts = Layer.of(node), _amounts(pad)
     before, after = amounts.pop(layer.input_axis)
-    expect(_fill(pad) == 0 and not np.any(amounts) and before + after < layer.inputs)
+    expect(pad_value(pad) == 0 and not np.any(amounts) and before + after < layer.inputs)
     require_private(pad)
-    require(is_read_once(layer.weights), "the weights are shared, and a copy would add to the file")
+    require_unshared(layer.weights)
     weights = constant(layer.weights)
     expect(np.isfinite(weights).all())
     kept = weights.take(range(before, layer.inputs - after), axis=param(node, "transB", 0))
     return g.like(node, operand(pad, 0), g.constant(kept), *node.inputs[2:])
 
 
-def _fill(pad: ir.Node) -> float | None:
-    if param(pad, "mode") != "constant":
-        return None
-    return float(np.asarray(param(pad, "constant_value", param(pad, "value", 0))).item())
-
-
 def _never_wins(pad: ir.Node) -> bool:
     floor = made_by(operand(pad, 0), *CLAMPS)
-    fill = _fill(pad)
+    fill = pad_value(pad)
     return fill is not None and (
         fill == -math.inf or (floor is not None and fill <= clamp(floor).low)
     )
@@ -104,5 +107,5 @@ def _merged_windows(node: ir.Node, pad: ir.Node) -> list[Window]:
 def _unpadded(
     g: Builder, node: ir.Node, pad: ir.Node, merged: list[Window], **changes: int
 ) -> ir.Value:
-    pads = [window.before for window in merged] + [window.after for window in merged]
-    return g.like(node, operand(pad, 0), *node.inputs[1:], pads=pads, auto_pad=None, **changes)
+    inputs = operand(pad, 0), *node.inputs[1:]
+    return g.like(node, *inputs, pads=pads_of(merged), auto_pad=None, **changes)

@@ -2,29 +2,39 @@
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operand, optional_operand, param, rank, shape
+from foldry.graph.facts import (
+    attribute_values,
+    fits_within,
+    is_float,
+    operand,
+    optional_operand,
+    param,
+    rank,
+    shape,
+)
+from foldry.graph.operators import PRODUCTS
 from foldry.graph.parameters import permutation
 from foldry.rewriting import (
     Builder,
     NoMatch,
     either_order,
     expect,
+    is_dequantized,
     is_private,
     made_by,
     require,
     require_private,
     rule,
 )
-from foldry.rules.fuse.operands import fits_within, is_dequantized, is_float
 
 
-@rule("fuse.bias-into-gemm", on="Add")
+@rule("fuse.bias-into-gemm", "Add")
 def bias_into_gemm(add: ir.Node, g: Builder) -> ir.Value:
     """MatMul(a, b) + c -> Gemm(a, b, c), for matrices."""
     found = [
         (node, addend)
         for value, addend in either_order(add)
-        if (node := made_by(value, "MatMul", "Gemm")) and optional_operand(node, 2) is None
+        if (node := made_by(value, *PRODUCTS)) and optional_operand(node, 2) is None
     ]
     expect(found)
     node, addend = max(found, key=lambda pair: is_private(pair[0].outputs[0]))
@@ -35,7 +45,7 @@ def bias_into_gemm(add: ir.Node, g: Builder) -> ir.Value:
     return _gemm(g, node, operand(node, 0), operand(node, 1), addend, beta=None)
 
 
-@rule("fuse.bias-into-conv", on="Add")
+@rule("fuse.bias-into-conv", "Add")
 def bias_into_conv(add: ir.Node, g: Builder) -> ir.Value:
     """Conv(x, w) + b -> Conv(x, w, b), for one b by channel; neither need be a constant."""
     for value, bias in either_order(add):
@@ -49,7 +59,7 @@ def bias_into_conv(add: ir.Node, g: Builder) -> ir.Value:
     raise NoMatch
 
 
-@rule("fuse.transpose-into-gemm", on=("Gemm", "MatMul"))
+@rule("fuse.transpose-into-gemm", PRODUCTS)
 def transpose_into_gemm(node: ir.Node, g: Builder) -> ir.Value:
     """A product of transposed matrices -> Gemm with transA or transB."""
     inputs, flags = list(node.inputs), {}
@@ -72,5 +82,4 @@ def _expect_matrices(node: ir.Node) -> None:
 
 
 def _gemm(g: Builder, node: ir.Node, *inputs: ir.Value | None, **changes: int | None) -> ir.Value:
-    kept = {name: attribute.value for name, attribute in node.attributes.items()}
-    return g.op("Gemm", *inputs, **kept | changes)
+    return g.op("Gemm", *inputs, **attribute_values(node) | changes)

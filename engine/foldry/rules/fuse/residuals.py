@@ -10,7 +10,7 @@ _NORM_READERS = (["LayerNormalization"], ["ReduceMean", "Sub"])
 _SKIP_NORM_EPSILON = 1e-12
 
 
-@rule("fuse.residual-as-sum", on="Add", phase=Phase.CHOOSE)
+@rule("fuse.residual-as-sum", "Add", phase=Phase.CHOOSE)
 def residual_as_sum(add: ir.Node, g: Builder) -> ir.Value:
     """LayerNormalization(a + b) -> LayerNormalization(Sum(a, b)).
 
@@ -26,7 +26,7 @@ def residual_as_sum(add: ir.Node, g: Builder) -> ir.Value:
     return g.op("Sum", *add.inputs)
 
 
-@rule("fuse.split-skip-norm", on="com.microsoft.SkipLayerNormalization")
+@rule("fuse.split-skip-norm", "com.microsoft.SkipLayerNormalization")
 def split_skip_norm(node: ir.Node, g: Builder) -> list[ir.Value | None]:
     """SkipLayerNormalization(a, b) -> LayerNormalization(Sum(a, b)), which is faster on the CPU."""
     x, skip, scale = (operand(node, position) for position in range(3))

@@ -4,7 +4,16 @@ import math
 
 import onnx_ir as ir
 
-from foldry.graph.facts import dtype, is_constant, operand, param, rank, shape
+from foldry.graph.facts import (
+    attribute_values,
+    dtype,
+    is_constant,
+    number,
+    operand,
+    param,
+    rank,
+    shape,
+)
 from foldry.graph.operators import kind
 from foldry.graph.parameters import permutation
 from foldry.rewriting import (
@@ -13,15 +22,16 @@ from foldry.rewriting import (
     Phase,
     either_order,
     expect,
+    is_dequantized,
     is_private,
     made_by,
     producer,
     require_private,
+    require_replaceable,
     rule,
 )
 from foldry.rules.fuse.clipping import clamp
 from foldry.rules.fuse.formulas import Factor, product
-from foldry.rules.fuse.operands import is_dequantized, number, require_replaceable
 
 _ACTIVATIONS = {
     "Relu": (),
@@ -39,7 +49,7 @@ def expect_runtime_target(node: ir.Node, g: Builder) -> None:
     expect(dtype(node.outputs[0]) == ir.DataType.FLOAT)
 
 
-@rule("fuse.conv-activation", on=(*_ACTIVATIONS, "Clip"), phase=Phase.LOWER)
+@rule("fuse.conv-activation", (*_ACTIVATIONS, "Clip"), phase=Phase.LOWER)
 def conv_activation(node: ir.Node, g: Builder) -> ir.Value:
     """activation(Conv(x)) -> FusedConv(x)."""
     conv = _before_activation(node, g, "Conv")
@@ -50,7 +60,7 @@ def conv_activation(node: ir.Node, g: Builder) -> ir.Value:
     return _fused(g, conv, activation=node.op_type, activation_params=given or None)
 
 
-@rule("fuse.gemm-activation", on=_ACTIVATIONS, phase=Phase.LOWER)
+@rule("fuse.gemm-activation", _ACTIVATIONS, phase=Phase.LOWER)
 def gemm_activation(node: ir.Node, g: Builder) -> ir.Value:
     """activation(Gemm(a, b, c)) -> FusedGemm(a, b, c)."""
     gemm = _before_activation(node, g, "Gemm")
@@ -67,13 +77,13 @@ def _before_activation(node: ir.Node, g: Builder, op_type: str) -> ir.Node:
 
 
 def _fused(g: Builder, layer: ir.Node, **epilogue: object) -> ir.Value:
-    kept = {name: attribute.value for name, attribute in layer.attributes.items()}
+    kept = attribute_values(layer)
     return g.op(f"com.microsoft.Fused{layer.op_type}", *layer.inputs, **kept, **epilogue)
 
 
 @rule(
     "fuse.bias-gelu",
-    on=("Gelu", "com.microsoft.Gelu", "com.microsoft.FastGelu"),
+    ("Gelu", "com.microsoft.Gelu", "com.microsoft.FastGelu"),
     phase=Phase.LOWER,
 )
 def bias_gelu(node: ir.Node, g: Builder) -> ir.Value:
@@ -88,7 +98,7 @@ def bias_gelu(node: ir.Node, g: Builder) -> ir.Value:
     raise NoMatch
 
 
-@rule("fuse.quick-gelu", on="Mul", phase=Phase.LOWER)
+@rule("fuse.quick-gelu", "Mul", phase=Phase.LOWER)
 def quick_gelu(node: ir.Node, g: Builder) -> ir.Value:
     """x * sigmoid(alpha * x) -> QuickGelu(x), which is SiLU for an alpha of 1."""
     expect_runtime_target(node, g)
@@ -105,7 +115,7 @@ def quick_gelu(node: ir.Node, g: Builder) -> ir.Value:
     raise NoMatch
 
 
-@rule("fuse.matmul-transpose-and-scale", on="MatMul", phase=Phase.LOWER)
+@rule("fuse.matmul-transpose-and-scale", "MatMul", phase=Phase.LOWER)
 def matmul_transpose_and_scale(node: ir.Node, g: Builder) -> ir.Value:
     """MatMul of operands that are scaled, or transposed in their last axes -> FusedMatMul."""
     expect_runtime_target(node, g)

@@ -4,15 +4,25 @@ from itertools import product
 
 import onnx_ir as ir
 
-from foldry.graph.facts import operand, rank
-from foldry.rewriting import Builder, NearMiss, NoMatch, expect, made_by, producer, require, rule
+from foldry.graph.facts import is_float, operand, rank
+from foldry.rewriting import (
+    Builder,
+    NearMiss,
+    NoMatch,
+    expect,
+    first_match,
+    made_by,
+    producer,
+    require,
+    require_replaceable,
+    rule,
+)
 from foldry.rules.fuse.formulas import Factor, are_trailing, reduction, terms, whole_product
-from foldry.rules.fuse.operands import first_match, is_float, require_replaceable
 
 _LOGARITHMS = ("Log", "ReduceLogSum", "ReduceLogSumExp")
 
 
-@rule("fuse.softmax", on=("Mul", "Div"))
+@rule("fuse.softmax", ("Mul", "Div"))
 def softmax(node: ir.Node, g: Builder) -> ir.Value:
     """exp(x - max(x)) over its sum -> Softmax(x)."""
     whole = whole_product(node)
@@ -31,7 +41,7 @@ def _share(part: ir.Value, divisor: ir.Value) -> tuple[ir.Value, ir.Value, list[
     return part, divisor, total.axes
 
 
-@rule("fuse.log-softmax", on="Sub")
+@rule("fuse.log-softmax", "Sub")
 def log_softmax(node: ir.Node, g: Builder) -> ir.Value:
     """x - max(x) - log(sum(exp(x - max(x)))) -> LogSoftmax(x)."""
     subtracted = [term for _, term in terms(operand(node, 1))]

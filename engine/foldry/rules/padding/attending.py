@@ -68,13 +68,9 @@ def _by_rows(
         own = {old: _own_part(g, side, row, tokens) for old, side in sides.items()}
         return [more, g.op("SequenceInsert", done, _by_token(g, _again(g, attention, given, own)))]
 
-    inputs = [
-        ir.Value(type=ir.TensorType(ir.DataType.INT64), shape=ir.Shape([])),
-        ir.Value(type=ir.TensorType(ir.DataType.BOOL), shape=ir.Shape([])),
-        ir.Value(type=ir.SequenceType(ir.TensorType(element))),
-    ]
     rows, none = sizes.scalar(g, packing.grid.rows), g.op("SequenceEmpty", dtype=int(element))
-    parts = g.op("Loop", rows, None, none, body=g.body(inputs, one_row))
+    body = g.loop_body(one_row, ir.SequenceType(ir.TensorType(element)))
+    parts = g.op("Loop", rows, None, none, body=body)
     joined = g.op("ConcatFromSequence", parts, axis=1)
     return g.declare(joined, element, [1, packing.count, *widths])
 

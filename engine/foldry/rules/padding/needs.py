@@ -11,18 +11,8 @@ from functools import partial
 import onnx_ir as ir
 
 from foldry.algebra import Int
-from foldry.graph.facts import (
-    axis_of,
-    dtype,
-    facts,
-    operand,
-    operands,
-    param,
-    rank,
-    scalar,
-    shape,
-)
-from foldry.graph.operators import RESHAPES
+from foldry.graph.facts import axis_of, dtype, facts, operand, operands, param, rank, scalar, shape
+from foldry.graph.operators import PRODUCTS, RESHAPES
 from foldry.graph.parameters import cuts, reduced_axes
 from foldry.rewriting import Builder, expect, reader, require, sizes
 from foldry.rules.attention.pattern import Attention, with_rank
@@ -31,7 +21,7 @@ Axes = tuple[int, int]
 """Where a tensor has the batch and the tokens."""
 _DROWNED = 9000.0
 """A bias this far below its row's largest leaves a weight of 0. The mildest masks use 10000."""
-_PRODUCTS = frozenset({"Conv", "Einsum", "Gemm", "MatMul"})
+_LAYERS = PRODUCTS | {"Conv", "Einsum"}
 _MOST_MASK_VALUES = 200
 
 
@@ -211,7 +201,7 @@ def is_a_mask(value: ir.Value) -> bool:
         node = each.producer()
         if node is None or facts(each).fixed or node.op_type in ("Shape", "Size"):
             continue
-        if node.op_type in _PRODUCTS or len(reached) > _MOST_MASK_VALUES:
+        if node.op_type in _LAYERS or len(reached) > _MOST_MASK_VALUES:
             return False
         reached += [source for source in operands(node) if source not in reached]
     return from_input

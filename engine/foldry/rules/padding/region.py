@@ -9,6 +9,7 @@ import onnx_ir as ir
 from foldry.graph.facts import NotKnown, operand, operands, rank, shape
 from foldry.graph.flow import flow
 from foldry.graph.operators import ELEMENTWISE, RESHAPES, captures
+from foldry.graph.usage import times_read
 from foldry.rewriting import NoMatch, expect
 from foldry.rules.attention.pattern import Attention, attention_at
 from foldry.rules.padding.needs import Axes, Grid, Need, keys_needed, needs_of
@@ -106,9 +107,8 @@ def grid_of(attention: Attention) -> Grid:
 def _agreed_axes(node: ir.Node, region: Region) -> Axes | None:
     """Where the results have the grid, if every reader needs only some of its tokens."""
     demands = [demand for value in node.outputs for demand in region.demands.get(value, ())]
-    readers = sum(len(value.uses()) + value.is_graph_output() for value in node.outputs)
     axes = {demand.axes for demand in demands}
-    return axes.pop() if len(demands) == readers and len(axes) == 1 else None
+    return axes.pop() if len(demands) == times_read(node) and len(axes) == 1 else None
 
 
 def _visit_attention(

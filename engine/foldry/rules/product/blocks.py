@@ -48,10 +48,7 @@ def _in_blocks(g: Builder, stack: Rowwise, matrices: list[ir.Value], rows: Int) 
         ]
         return [going, g.op("SequenceInsert", done, stack.on_matrices(g, blocks))]
 
-    results = ir.SequenceType(ir.TensorType(ir.DataType.FLOAT))
-    counters = [ir.val("", kind, ()) for kind in (ir.DataType.INT64, ir.DataType.BOOL)]
-    body = g.body([*counters, ir.Value(type=results)], step)
-    body.outputs[1].type = results
+    body = g.loop_body(step, ir.SequenceType(ir.TensorType(ir.DataType.FLOAT)))
     loop = g.op("Loop", count, None, g.op("SequenceEmpty"), body=body)
     joined = g.op("ConcatFromSequence", loop, axis=0)
     return g.declare(joined, ir.DataType.FLOAT, [rows, shape(stack.nodes[-1].outputs[0])[-1]])

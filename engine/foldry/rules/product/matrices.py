@@ -6,7 +6,6 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import (
-    constant,
     dtype,
     is_constant,
     operand,
@@ -17,12 +16,19 @@ from foldry.graph.facts import (
     shape,
     static_shape,
 )
-from foldry.rewriting import Builder, expect, is_private, made_by, producer, require
-from foldry.rules.fuse.layers import Layer, stored_like
-from foldry.rules.fuse.operands import is_dequantized, is_read_once
+from foldry.graph.operators import PRODUCTS
+from foldry.graph.usage import is_read_once
+from foldry.rewriting import (
+    Builder,
+    expect,
+    is_dequantized,
+    is_private,
+    made_by,
+    producer,
+    require_unshared,
+)
+from foldry.rules.layers import Layer, stored_like
 from foldry.weights import Array
-
-PRODUCTS = ("Gemm", "MatMul")
 
 
 @dataclass(frozen=True)
@@ -66,14 +72,13 @@ class Linear:
 
     def matrix(self) -> Array:
         """For use in place of the stored weights."""
-        node, weights = self.layer.node, self.layer.weights
-        require(is_read_once(weights), "the weights are shared, and a copy would add to the file")
-        matrix = constant(weights).T if param(node, "transB") else constant(weights)
+        require_unshared(self.layer.weights)
+        matrix = self.layer.matrix()
         expect(np.isfinite(matrix).all())
-        return matrix if (alpha := param(node, "alpha", 1)) == 1 else matrix * alpha
+        return matrix
 
     def bias(self) -> Array:
-        row = np.broadcast_to(self.layer.constant_bias().ravel(), self.layer.outputs)
+        row = self.layer.bias_row()
         expect(np.isfinite(row).all())
         return row
 

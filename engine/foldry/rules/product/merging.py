@@ -6,9 +6,9 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from foldry.graph.facts import operand, operands, optional_operand, param
-from foldry.rewriting import Builder, expect, rule
-from foldry.rules.fuse.operands import first_match
-from foldry.rules.product.matrices import PRODUCTS, Linear
+from foldry.graph.operators import PRODUCTS
+from foldry.rewriting import Builder, expect, first_match, rule
+from foldry.rules.product.matrices import Linear
 from foldry.weights import Array
 
 

@@ -3,13 +3,30 @@
 import onnx_ir as ir
 
 from foldry.algebra import Int, at_most, minimum
-from foldry.graph.facts import dtype, facts, operand, operands, param, product, rank, shape
+from foldry.graph.facts import (
+    PRECISE_TYPES,
+    dtype,
+    facts,
+    operand,
+    operands,
+    param,
+    product,
+    rank,
+    shape,
+)
 from foldry.graph.parameters import reduced_axes
-from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, rule, sizes
-from foldry.rules.fuse.operands import is_dequantized, is_read_once
+from foldry.graph.usage import is_read_once
+from foldry.rewriting import (
+    Builder,
+    NoMatch,
+    expect,
+    is_dequantized,
+    is_private,
+    made_by,
+    rule,
+    sizes,
+)
 from foldry.rules.product.matrices import Linear
-
-_PRECISE = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
 
 
 @rule("product.reorder-chain", "MatMul")
@@ -21,7 +38,7 @@ def reorder_chain(node: ir.Node, g: Builder) -> ir.Value:
             continue
         given = operands(node)
         a, b, c = factors = [*given[:position], *operands(inner), *given[position + 1 :]]
-        expect(dtype(value) in _PRECISE and not is_dequantized(*factors))
+        expect(dtype(value) in PRECISE_TYPES and not is_dequantized(*factors))
         expect(min(map(rank, factors)) >= 2)
         # Two constants in a row are for `product.merge-chain`, which minds the file's size.
         expect(not (facts(b).fixed and (facts(a).fixed or facts(c).fixed)))

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, Shape, is_literal, operand, operands, param, rank, shape
-from foldry.graph.operators import ELEMENTWISE, kind
+from foldry.graph.operators import ELEMENTWISE, LAYER_NORMS, kind
 from foldry.graph.parameters import normalized_axes, reduced_axes
+from foldry.graph.usage import uses
 from foldry.rewriting import Builder, is_private, made_by
 
-_NORMS = frozenset({"LayerNormalization", "RMSNormalization"})
-ROWWISE = ELEMENTWISE | _NORMS | {"MatMul", "ReduceMean"}
+ROWWISE = ELEMENTWISE | LAYER_NORMS | {"MatMul", "ReduceMean"}
 _MOST_NODES = 64
 """More than any layer has. A long chain must not be walked from each of its nodes."""
 
@@ -33,7 +33,7 @@ class Rowwise:
             for value in _varying(node, leading):
                 reads[value] += 1
                 maker = value.producer()
-                enclosed = reads[value] == len(value.uses()) and not value.is_graph_output()
+                enclosed = reads[value] == len(uses(value)) and not value.is_graph_output()
                 fits = enclosed and len(nodes) < _MOST_NODES
                 if fits and maker and maker.graph is root.graph and is_rowwise(maker):
                     nodes.append(maker)
@@ -90,7 +90,7 @@ def is_rowwise(node: ir.Node) -> bool:
 def _mixes_only_columns(node: ir.Node, last: int) -> bool:
     if node.op_type == "MatMul":
         return is_literal(operand(node, 1)) and rank(operand(node, 1)) == 2
-    if node.op_type in _NORMS:
+    if node.op_type in LAYER_NORMS:
         return normalized_axes(node) == [last] and all(rank(v) == 1 for v in operands(node)[1:])
     return reduced_axes(node) == [last] and bool(param(node, "keepdims"))
 
@@ -106,4 +106,4 @@ def _as_row(g: Builder, shared: ir.Value) -> ir.Value:
 def _on_matrices(g: Builder, node: ir.Node, inputs: Sequence[ir.Value | None]) -> ir.Value:
     if node.op_type == "ReduceMean":
         return g.op("ReduceMean", inputs[0], axes=[-1])
-    return g.like(node, *inputs, **({"axis": -1} if node.op_type in _NORMS else {}))
+    return g.like(node, *inputs, **({"axis": -1} if node.op_type in LAYER_NORMS else {}))

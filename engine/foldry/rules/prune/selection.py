@@ -20,6 +20,7 @@ from foldry.graph.facts import (
 from foldry.graph.flow import Flow, flow
 from foldry.graph.operators import RESHAPES
 from foldry.graph.parameters import END, Cut, cuts
+from foldry.graph.usage import times_read
 from foldry.rewriting import Builder, NoMatch, expect, rule
 from foldry.rewriting.resized import resized
 
@@ -123,8 +124,7 @@ def _region(root: ir.Node, axis: int, selection: Selection) -> dict[ir.Node, tup
             continue
         axes = demands.setdefault(node, [])
         axes.append(wanted)
-        readers = sum(len(v.uses()) + v.is_graph_output() for v in node.outputs)
-        if len(axes) < readers or len(set(axes)) > 1:
+        if len(axes) < times_read(node) or len(set(axes)) > 1:
             continue
         try:
             sources, extent = flow(node, wanted), shape(value)[wanted]

@@ -4,20 +4,11 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from foldry.graph.facts import (
-    axis_of,
-    constant,
-    operand,
-    param,
-    rank,
-    shape,
-    static,
-)
+from foldry.graph.facts import axis_of, constant, operand, param, rank, shape, static
 from foldry.graph.flow import flow
 from foldry.graph.operators import ELEMENTWISE
-from foldry.graph.parameters import END, Cut, Window, cuts, pads_itself, windows
-from foldry.rewriting import Builder, expect, is_private, made_by, producer, rule
-from foldry.rules.fuse.operands import is_dequantized
+from foldry.graph.parameters import END, Cut, Window, cuts, pads_itself, pads_of, windows
+from foldry.rewriting import Builder, expect, is_dequantized, is_private, made_by, producer, rule
 
 _SLIDING = ("AveragePool", "Conv", "LpPool", "MaxPool")
 _POINTWISE = (*ELEMENTWISE, "BatchNormalization")
@@ -53,7 +44,7 @@ def prune_window(node: ir.Node, g: Builder) -> ir.Value:
         *slider.inputs[1:],
         auto_pad=None,
         strides=[window.stride for window in slides],
-        pads=[*(window.before for window in slides), *(window.after for window in slides)],
+        pads=pads_of(slides),
     )
     if others := {axis: cut for axis, cut in by_axis.items() if axis not in needed}:
         result = g.slice(result, others)

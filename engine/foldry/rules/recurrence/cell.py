@@ -11,10 +11,7 @@ from foldry.graph.facts import Shape, dtype, product, shape, static
 from foldry.rewriting import NearMiss, expect, require
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.frames import Frame
-from foldry.rules.recurrence.matrices import (
-    rows,
-    width,
-)
+from foldry.rules.recurrence.matrices import rows, width
 from foldry.rules.recurrence.polynomial import Polynomial, Source, Term
 from foldry.rules.recurrence.reading import Reader
 from foldry.rules.recurrence.steps import Step

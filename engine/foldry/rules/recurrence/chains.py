@@ -7,21 +7,14 @@ from contextlib import suppress
 import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, operands
-from foldry.graph.operators import ELEMENTWISE, RESHAPES
+from foldry.graph.operators import ELEMENTWISE, PRODUCTS, RESHAPES
 from foldry.graph.usage import is_read
 from foldry.rewriting import NearMiss, NoMatch, expect, made_by
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
 from foldry.rules.recurrence.first_step import folded_state
 from foldry.rules.recurrence.frames import frame_of
-from foldry.rules.recurrence.matrices import (
-    ARITHMETIC,
-    GATING,
-    OPERATORS,
-    PRODUCTS,
-    SQUASHING,
-    is_projected,
-)
+from foldry.rules.recurrence.matrices import ARITHMETIC, GATING, OPERATORS, SQUASHING, is_projected
 from foldry.rules.recurrence.reading import Reader
 from foldry.rules.recurrence.steps import Step, optional_step, step_at
 from foldry.weights import Array

@@ -23,6 +23,7 @@ from foldry.graph.facts import (
 from foldry.graph.operators import RESHAPES
 from foldry.rewriting import Builder, NearMiss, made_by, require
 from foldry.rules.recurrence.frames import fixed_integers, unreshaped
+from foldry.shapes.elementwise import equal, less
 
 ITERATION = symbol("iteration", 0)
 _UNCOUNTED = "the number of iterations is not known when the loop starts"
@@ -107,13 +108,8 @@ class Counters:
         if (node := made_by(condition, "Equal", "Less")) is None:
             return fixed_integers(condition)
         pairs = _broadcast([*map(self.integers, operands(node))])
-        if node.op_type == "Less":
-            cases = [(at_most(a + 1, b), at_most(b, a)) for a, b in pairs]
-        else:
-            cases = [(a == b, at_most(a + 1, b) or at_most(b + 1, a)) for a, b in pairs]
-        if not all(holds or fails for holds, fails in cases):
-            raise NotKnown
-        return [int(holds) for holds, _ in cases]
+        decide = less if node.op_type == "Less" else equal
+        return [static(decide(*pair)) for pair in pairs]
 
     def margins(self, condition: ir.Value, holds: ir.Value | None = None) -> list[Int]:
         """Integers that are all positive exactly when the condition is true."""

@@ -6,7 +6,7 @@ from foldry.graph.facts import operand, param
 from foldry.rewriting import Builder, expect, made_by, rule
 
 
-@rule("recurrence.unchanged-variables", on="Loop")
+@rule("recurrence.unchanged-variables", "Loop")
 def unchanged_variables(node: ir.Node, g: Builder) -> list[ir.Value]:
     """A variable that a Loop carries without changing it is read from outside instead."""
     body: ir.Graph = param(node, "body")

@@ -15,7 +15,7 @@ from foldry.graph.facts import (
     rank,
     shape,
 )
-from foldry.graph.operators import ELEMENTWISE, RESHAPES, SOFTMAXES, kind, opset_of
+from foldry.graph.operators import ELEMENTWISE, PRODUCTS, RESHAPES, SOFTMAXES, kind, opset_of
 from foldry.rewriting import Builder, NearMiss, require
 from foldry.rules.recurrence.counting import progression
 from foldry.rules.recurrence.frames import Frame, time_major
@@ -92,7 +92,7 @@ class Lifter:
             return g.like(node, self.lift(first), axis=1 + axis_of(node, rank(value)))
         if name == "Gather" and (table := self._invariant(first)) and not param(node, "axis"):
             return g.like(node, table, self.lift(operand(node, 1)))
-        matrix = self._invariant(operand(node, 1)) if name in ("Gemm", "MatMul") else None
+        matrix = self._invariant(operand(node, 1)) if name in PRODUCTS else None
         if matrix and rank(matrix) == 2 and not param(node, "transA"):
             return self._product(node, matrix)
         raise NearMiss(f"the loop also computes {name}, which cannot be done for all steps at once")

@@ -8,7 +8,7 @@ from foldry.rewriting import Builder, expect, is_private, made_by, producer, rul
 _SCATTERS = ("ScatterElements", "ScatterND")
 
 
-@rule("recurrence.listed-frames", on=("SequenceAt", "SequenceLength"))
+@rule("recurrence.listed-frames", ("SequenceAt", "SequenceLength"))
 def listed_frames(node: ir.Node, g: Builder) -> ir.Value:
     """A tensor that is split into a list of frames is indexed directly."""
     split = producer(node.inputs[0], "SplitToSequence")
@@ -22,7 +22,7 @@ def listed_frames(node: ir.Node, g: Builder) -> ir.Value:
     return g.op("Gather", whole, index, axis=axis)
 
 
-@rule("recurrence.filled-buffer", on=_SCATTERS)
+@rule("recurrence.filled-buffer", _SCATTERS)
 def filled_buffer(node: ir.Node, g: Builder) -> ir.Value:
     """A buffer of which every row is written in turn is the concatenation of those rows."""
     result = node.outputs[0]

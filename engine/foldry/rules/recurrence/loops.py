@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from foldry.algebra import at_most
 from foldry.graph.facts import NotKnown, param, shape
-from foldry.graph.operators import is_pure
+from foldry.graph.operators import PRODUCTS, is_pure
 from foldry.graph.usage import is_read
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, require, rule
 from foldry.rules.recurrence.cell import Cell, cell_of, whole_source
@@ -12,18 +12,13 @@ from foldry.rules.recurrence.collecting import accumulated, scan_output
 from foldry.rules.recurrence.frames import unreshaped
 from foldry.rules.recurrence.iterations import Carried, Iterations, of_loop, of_scan
 from foldry.rules.recurrence.lifting import Lifter
-from foldry.rules.recurrence.matrices import (
-    OPERATORS,
-    PRODUCTS,
-    SQUASHING,
-    core,
-)
+from foldry.rules.recurrence.matrices import OPERATORS, SQUASHING, core
 from foldry.rules.recurrence.reading import Reader
 from foldry.rules.recurrence.steps import step_at
 from foldry.rules.recurrence.writing import recur
 
 
-@rule("recurrence.loop", on=("Loop", "Scan"))
+@rule("recurrence.loop", ("Loop", "Scan"))
 def loop_of_cells(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """A Loop or Scan over the steps of GRU, LSTM or RNN cells becomes one operator for each."""
     body: ir.Graph = param(node, "body")

@@ -4,17 +4,9 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.algebra import Int
-from foldry.graph.facts import (
-    NotKnown,
-    is_constant,
-    operand,
-    product,
-    rank,
-    scalar,
-    shape,
-    static,
-)
-from foldry.graph.operators import RESHAPES
+from foldry.graph.facts import NotKnown, is_constant, operand, product, rank, scalar, shape, static
+from foldry.graph.operators import PRODUCTS, RESHAPES
+from foldry.graph.usage import uses
 from foldry.rewriting import NoMatch, expect, made_by
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.deferred import stored
@@ -22,7 +14,6 @@ from foldry.rules.recurrence.polynomial import ONE, Polynomial, Term
 
 GATING = frozenset({"HardSigmoid", "Sigmoid"})
 SQUASHING = frozenset({"Relu", "Tanh"})
-PRODUCTS = frozenset({"Gemm", "MatMul"})
 OPERATORS = frozenset({"GRU", "LSTM", "RNN"})
 ARITHMETIC = frozenset({"Add", "Div", "Mul", "Neg", "Sub", "Sum"})
 
@@ -49,7 +40,7 @@ def core(value: ir.Value) -> ir.Value:
 
 
 def is_projected(value: ir.Value) -> bool:
-    for node, position in value.uses():
+    for node, position in uses(value):
         if node.op_type in OPERATORS or (node.op_type in PRODUCTS and position == 0):
             return True
         passes_on = node.op_type in RESHAPES and position == 0
@@ -63,7 +54,7 @@ def is_projected(value: ir.Value) -> bool:
 def is_boundary(value: ir.Value) -> bool:
     if value.producer() is None:
         return True
-    return any(use.node.op_type in SQUASHING for use in value.uses()) or is_projected(value)
+    return any(use.node.op_type in SQUASHING for use in uses(value)) or is_projected(value)
 
 
 def as_constant(value: ir.Value) -> Polynomial | None:

@@ -22,6 +22,7 @@ from foldry.graph.facts import (
     shape,
     static,
 )
+from foldry.graph.operators import PRODUCTS
 from foldry.graph.parameters import cuts
 from foldry.rewriting import NoMatch, expect, made_by
 from foldry.rules.recurrence import polynomial as p
@@ -30,7 +31,6 @@ from foldry.rules.recurrence.matrices import (
     ARITHMETIC,
     GATING,
     OPERATORS,
-    PRODUCTS,
     SQUASHING,
     core,
     is_boundary,

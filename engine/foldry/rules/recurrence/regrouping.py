@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from foldry.graph.facts import axis_of, operand, operands, param, rank, shape
-from foldry.graph.operators import ELEMENTWISE, RESHAPES, SOFTMAXES
+from foldry.graph.facts import attribute_values, axis_of, operand, operands, param, rank, shape
+from foldry.graph.operators import ELEMENTWISE, PRODUCTS, RESHAPES, SOFTMAXES
 from foldry.rewriting import Builder, NoMatch, expect, is_private, made_by, producer, rule
 from foldry.rules.recurrence.frames import frame_of, joined_along, run_of, unreshaped
-from foldry.rules.recurrence.matrices import OPERATORS, PRODUCTS
+from foldry.rules.recurrence.matrices import OPERATORS
 
 _DEEPEST = 12
 
 
-@rule("recurrence.collected-steps", on="Concat")
+@rule("recurrence.collected-steps", "Concat")
 def collected_steps(node: ir.Node, g: Builder) -> ir.Value:
     """Steps that are taken from a recurrent operator, treated alike and joined stay together."""
     parts = operands(node)
@@ -68,5 +68,4 @@ def _applied_once(g: Builder, values: Sequence[ir.Value], depth: int) -> ir.Valu
 
 
 def _form(node: ir.Node) -> tuple[object, ...]:
-    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
-    return attributes, [value is None for value in node.inputs]
+    return attribute_values(node), [value is None for value in node.inputs]

@@ -19,7 +19,7 @@ _USUAL_ACTIVATIONS = {
 _LENGTHS, INITIAL_STATE, _MEMORY, _PEEPHOLES = range(4, 8)
 
 
-@rule("recurrence.only-step", on=OPERATORS, phase=Phase.FOLD)
+@rule("recurrence.only-step", OPERATORS, phase=Phase.FOLD)
 def only_step(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """Where an operator is one step of many, its list of states is read from its last state."""
     expect(len(node.outputs) > 1 and all(map(is_read, node.outputs[:2])))

@@ -8,12 +8,7 @@ import onnx_ir as ir
 from foldry.graph.facts import NotKnown
 from foldry.rewriting import NearMiss, NoMatch, expect, require
 from foldry.rules.recurrence import polynomial as p
-from foldry.rules.recurrence.matrices import (
-    GATING,
-    SQUASHING,
-    core,
-    width,
-)
+from foldry.rules.recurrence.matrices import GATING, SQUASHING, core, width
 from foldry.rules.recurrence.polynomial import NO_GATES, ONE, Activation, Gate, Polynomial
 from foldry.rules.recurrence.reading import Reader
 

@@ -3,26 +3,13 @@
 import onnx_ir as ir
 
 from foldry.graph.facts import NotKnown, is_constant, operand, operands, shape
-from foldry.graph.operators import captures
+from foldry.graph.operators import PRODUCTS, captures
 from foldry.rewriting import Builder, NearMiss, NoMatch, expect, made_by, require, rule
 from foldry.rules.recurrence import polynomial as p
 from foldry.rules.recurrence.cell import Cell, coefficients, dims_of, whole_source
 from foldry.rules.recurrence.chains import chain_from, folded_start, nodes_of
-from foldry.rules.recurrence.frames import (
-    Frame,
-    frame_of,
-    run_of,
-    time_major,
-)
-from foldry.rules.recurrence.matrices import (
-    GATING,
-    OPERATORS,
-    PRODUCTS,
-    SQUASHING,
-    core,
-    rows,
-    width,
-)
+from foldry.rules.recurrence.frames import Frame, frame_of, run_of, time_major
+from foldry.rules.recurrence.matrices import GATING, OPERATORS, SQUASHING, core, rows, width
 from foldry.rules.recurrence.reading import Reader
 from foldry.rules.recurrence.single_steps import INITIAL_STATE
 from foldry.rules.recurrence.steps import Step
@@ -30,7 +17,7 @@ from foldry.rules.recurrence.writing import recur
 from foldry.weights import Array
 
 
-@rule("recurrence.unrolled", on=PRODUCTS | OPERATORS)
+@rule("recurrence.unrolled", PRODUCTS | OPERATORS)
 def unrolled(node: ir.Node, g: Builder) -> dict[ir.Value, ir.Value]:
     """A chain of GRU, LSTM or RNN steps with the same weights becomes one operator."""
     expect(is_constant(operand(node, 1)))

@@ -11,9 +11,7 @@ from foldry.algebra import Int, at_most, floordiv
 from foldry.graph.facts import NotKnown, splat
 from foldry.rewriting import Builder, require
 from foldry.rules.recurrence.cell import Cell, dims_of
-from foldry.rules.recurrence.matrices import (
-    rows,
-)
+from foldry.rules.recurrence.matrices import rows
 
 
 class Results(NamedTuple):

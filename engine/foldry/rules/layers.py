@@ -10,6 +10,7 @@ from foldry.graph.facts import (
     constant,
     dtype,
     is_constant,
+    is_float,
     is_literal,
     operand,
     optional_operand,
@@ -17,8 +18,8 @@ from foldry.graph.facts import (
     rank,
     static_shape,
 )
-from foldry.rewriting import Builder, expect, require
-from foldry.rules.fuse.operands import is_float, is_read_once
+from foldry.graph.usage import is_read_once
+from foldry.rewriting import Builder, expect, require, require_unshared
 from foldry.weights import Array
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -67,13 +68,17 @@ class Layer:
         first, second, *_ = static_shape(self.weights)
         return first if leading else second * int(param(self.node, "group", 1))
 
+    def matrix(self) -> Array:
+        """A Gemm's or MatMul's weights, with a column for each output."""
+        weights = constant(self.weights)
+        weights = weights.T if param(self.node, "transB") else weights
+        return weights if (alpha := param(self.node, "alpha", 1)) == 1 else weights * alpha
+
     def scaled_weights(self, g: Builder, scale: Array, *, of_outputs: bool) -> ir.Value:
         """The weights, with one factor for each output channel or for each input channel."""
         if (scale == 1).all():
             return self.weights
-        require(
-            is_read_once(self.weights), "the weights are shared, and a copy would add to the file"
-        )
+        require_unshared(self.weights)
         weights, groups = constant(self.weights), param(self.node, "group", 1)
         grouped = weights.reshape(groups, weights.shape[0] // groups, weights.shape[1], -1)
         layout = (groups, -1, 1, 1) if of_outputs == self._outputs_lead else (groups, 1, -1, 1)
@@ -95,6 +100,10 @@ class Layer:
             or (is_literal(self.bias) and is_read_once(self.bias) and dims[-1] == self.outputs)
         )
         return constant(self.bias).astype(np.float64) * float(param(self.node, "beta", 1))
+
+    def bias_row(self) -> Array:
+        """The bias for each output, where all rows have the same."""
+        return np.broadcast_to(self.constant_bias().ravel(), self.outputs)
 
     def rebuilt(self, g: Builder, weights: ir.Value, bias: ir.Value | None) -> ir.Value:
         """The layer with other weights, and a bias that is added as it is."""
