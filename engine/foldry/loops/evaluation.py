@@ -5,14 +5,14 @@ depend on one another are computed at once.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from foldry.loops.arithmetic import Array, numpy_type
 from foldry.loops.dependence import Dependences, dependences
-from foldry.loops.ir import Allocate, Block, Body, Buffer, For, Function, If, Let, Store, Var
+from foldry.loops.ir import Allocate, Block, Body, Buffer, Expr, For, Function, If, Let, Store, Var
 from foldry.loops.lanes import CarriedError, Lanes, Memory
 from foldry.loops.traversal import sizes, variables
 from foldry_schemas.errors import FoldryError
@@ -46,14 +46,14 @@ def evaluate(
                 lanes, results = _bind(function, arguments)
 
 
-def shape_of(buffer: Buffer, values: Mapping[Var, ArrayLike]) -> tuple[int, ...]:
-    """The buffer's shape for these values of its variables."""
+def sizes_at(shape: Iterable[Expr], values: Mapping[Var, ArrayLike]) -> tuple[int, ...]:
+    """A shape, for these values of its variables."""
     lanes = Lanes({var: np.asarray(value, numpy_type(var.dtype)) for var, value in values.items()})
-    return _shape(buffer, lanes)
+    return _shape(shape, lanes)
 
 
-def _shape(buffer: Buffer, lanes: Lanes) -> tuple[int, ...]:
-    return tuple(int(lanes.value(size).max(initial=0)) for size in buffer.shape)
+def _shape(shape: Iterable[Expr], lanes: Lanes) -> tuple[int, ...]:
+    return tuple(int(lanes.value(size).max(initial=0)) for size in shape)
 
 
 def _bind(function: Function, arguments: Sequence[ArrayLike]) -> tuple[Lanes, list[Array]]:
@@ -72,7 +72,7 @@ def _bind(function: Function, arguments: Sequence[ArrayLike]) -> tuple[Lanes, li
             message = f"No argument gives the size {size.name!r}. Make it a parameter."
             raise FoldryError("invalid-model", message)
     for buffer, array in buffers.items():
-        if (shape := _shape(buffer, lanes)) != array.shape:
+        if (shape := _shape(buffer.shape, lanes)) != array.shape:
             message = f"The buffer {buffer.name!r} needs the shape {shape}, not {array.shape}."
             raise FoldryError("invalid-inputs", message)
         lanes.memory[buffer] = Memory(array.reshape(-1), shape)
@@ -86,7 +86,7 @@ class _Machine:
 
     def allocate(self, buffers: Sequence[Buffer], lanes: Lanes) -> None:
         for buffer in buffers:
-            lanes.allocate(buffer, _shape(buffer, lanes))
+            lanes.allocate(buffer, _shape(buffer.shape, lanes))
             self._spend(lanes.memory[buffer].data.size // 8)
 
     def run(self, body: Body, lanes: Lanes | None) -> None:
@@ -159,5 +159,5 @@ def _width(loop: Dependences, lanes: Lanes) -> int:
     copied = loop.scratch | loop.local
     if loop.carried or not all(variables(buffer.shape) <= lanes.values.keys() for buffer in copied):
         return 1
-    elements = sum(math.prod(_shape(buffer, lanes)) for buffer in copied)
+    elements = sum(math.prod(_shape(buffer.shape, lanes)) for buffer in copied)
     return min(MAX_LANES, MAX_COPIED_ELEMENTS // max(elements, 1)) // math.prod(lanes.shape)

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from foldry.formats.samples import samples_by_function
 from foldry.job import Samples
 from foldry.loops.arithmetic import Array, numpy_type
-from foldry.loops.evaluation import shape_of
+from foldry.loops.evaluation import sizes_at
 from foldry.loops.ir import Buffer, Const, Function, Var
 from foldry.loops.operators import FLOATS, limits
 from foldry.loops.traversal import sizes, variables, written
@@ -76,7 +76,7 @@ def arguments(
         shape = feeds[buffer.name].shape if buffer.name in feeds else shapes.get(buffer.name, ())
         known |= {s: n for s, n in zip(buffer.shape, shape, strict=False) if isinstance(s, Var)}
     known |= {var: int(feeds[var.name]) for var in free if var in scalars and var.name in feeds}
-    extents = {buffer: shape_of(buffer, known) for buffer in buffers}
+    extents = {buffer: sizes_at(buffer.shape, known) for buffer in buffers}
     size = sum(math.prod(extents[b]) * numpy_type(b.dtype).itemsize for b in buffers)
     if size > MAX_ARGUMENT_BYTES:
         message = f"Its arguments take more than {MAX_ARGUMENT_BYTES >> 30} GB."

@@ -4,7 +4,7 @@ import numpy as np
 import tvm
 from tvm import te, topi
 
-from foldry.loops.evaluation import shape_of
+from foldry.loops.evaluation import sizes_at
 from foldry.loops.ir import Buffer
 from foldry.loops.traversal import sizes
 
@@ -148,7 +148,7 @@ GENERATED = {
 def arguments_for(function, seed=0):
     random, values = np.random.default_rng(seed), dict.fromkeys(sizes(function), 5)
     return [
-        (random.normal(size=shape_of(p, values)) * (1 if "float" in p.dtype else 40))
+        (random.normal(size=sizes_at(p.shape, values)) * (1 if "float" in p.dtype else 40))
         .astype("float64" if "float" in p.dtype else "int64")
         .astype(p.dtype)
         if isinstance(p, Buffer)

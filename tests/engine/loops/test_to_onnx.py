@@ -158,6 +158,18 @@ def test_a_condition_that_holds_only_on_the_samples_is_refused(tmp_path, conditi
         exported(tmp_path, split_under(condition))
 
 
+@pytest.mark.parametrize(("turns", "guard"), [("T.min(n, 5000)", "T.bool(True)"), ("100", "a < n")])
+def test_a_loop_that_stops_short_of_a_large_size_is_refused(tmp_path, turns, guard):
+    block = f"""for a in range({turns}):
+    with T.sblock("X"):
+        i = T.axis.spatial(n, a)
+        T.where({guard})
+        X[i] = X[i] + X[i]
+"""
+    with pytest.raises(FoldryError, match="'X': it runs for only a part"):
+        exported(tmp_path, script("X[n]", "", block))
+
+
 def chain(count, step):
     lets = "".join(f"    x{n + 1} = {step.format(f'x{n}')}\n" for n in range(count))
     return script("X[4]int32", "", f"for i in range(4):\n    x0 = X[i]\n{lets}    X[i] = x{count}")

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from itertools import accumulate
+from math import prod
 
 import onnx
 from onnx import helper
 
+from foldry.loops.evaluation import sizes_at
 from foldry.loops.ir import (
     Allocate,
     Block,
@@ -33,6 +35,7 @@ OPSET, _IR_VERSION = 18, 8
 Extents = Mapping[Var, Expr]
 _MOST_LEVELS, _MOST_OPERANDS = 200, 20_000
 """Of a variable's value, with the variables in it written out."""
+_FAR_FROM_OVERFLOW = 1 << 24
 _PARTIAL = "runs for only a part of its loops' range"
 
 
@@ -110,7 +113,8 @@ class _Export:
 
     def _block(self, block: Block, around: Extents) -> None:
         extents = {axis.var: axis.extent for axis in block.axes}
-        if not all(_may_only_trim(part, around, extents) for part in conjuncts(block.predicate)):
+        trims = all(_may_only_trim(part, around, extents) for part in conjuncts(block.predicate))
+        if not (trims and _keeps_up(around, extents)):
             raise _cannot(block.name, _PARTIAL)
         match block.init, block.body:
             case (), _:
@@ -145,6 +149,22 @@ def _may_only_trim(condition: Expr, loops: Extents, axes: Extents) -> bool:
         case Op("lt" | "le", (_, end)) | Op("gt" | "ge", (end, _)) if sizes := variables(end):
             return sizes <= variables(tuple(axes.values()))
     return False
+
+
+def _keeps_up(loops: Extents, axes: Extents) -> bool:
+    """Whether the loops still have a turn for each point of the axes past the samples' sizes."""
+    if read(both := (*loops.values(), *axes.values())):
+        return False
+    symbols = variables(both) - loops.keys()
+    for symbol in symbols:
+        for size in (1 << bits for bits in range(6, 30, 2)):
+            values = {**dict.fromkeys(loops, 0), **dict.fromkeys(symbols, 1), symbol: size}
+            turns, points = (prod(sizes_at(each.values(), values)) for each in (loops, axes))
+            if turns < points:
+                return False
+            if turns > _FAR_FROM_OVERFLOW:
+                break
+    return True
 
 
 def _own(store: Store) -> Load:

@@ -7,7 +7,7 @@ import numpy as np
 import tvm
 
 from foldry.formats.tvmscript import parse, write
-from foldry.loops.evaluation import shape_of
+from foldry.loops.evaluation import sizes_at
 from foldry.loops.ir import Module
 from foldry.loops.rules import apply_rules
 from foldry.loops.traversal import allocated, sizes
@@ -54,7 +54,7 @@ def script(parameters, temporaries, *statements):
 
 def arguments(function, seed=0):
     random = np.random.default_rng(seed)
-    shapes = [shape_of(p, dict.fromkeys(sizes(function), SIZE)) for p in function.parameters]
+    shapes = [sizes_at(p.shape, dict.fromkeys(sizes(function), SIZE)) for p in function.parameters]
     return [
         (random.normal(size=shape) * (2 if "float" in p.dtype else 40)).astype(p.dtype)
         for p, shape in zip(function.parameters, shapes, strict=True)
@@ -64,7 +64,7 @@ def arguments(function, seed=0):
 def temporaries(function):
     """The number of elements in each temporary."""
     values = dict.fromkeys(sizes(function), SIZE)
-    return {b.name: int(np.prod(shape_of(b, values))) for b in allocated(function)}
+    return {b.name: int(np.prod(sizes_at(b.shape, values))) for b in allocated(function)}
 
 
 def assert_same(expected, actual):
