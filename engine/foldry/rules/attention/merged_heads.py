@@ -68,6 +68,8 @@ def _split(g: Builder, value: ir.Value, axis: int, parts: tuple[Int, int], steps
         return g.like(node, _split(g, operand(node, 0), axis, parts, steps - 1), axis=len(dims))
     if node.op_type == "MatMul":
         expect(axis < len(dims) - 2 and all(rank(operand(node, i)) == len(dims) for i in (0, 1)))
+    if node.op_type == "Clip":  # Its bounds must stay single numbers.
+        return g.like(node, _split(g, operand(node, 0), axis, parts, steps - 1), *node.inputs[1:])
 
     def alike(given: ir.Value | None) -> ir.Value | None:
         if given is None or (own := axis - len(dims) + rank(given)) < 0:

@@ -81,6 +81,9 @@ class Lifter:
         first, name = operand(node, 0), kind(node)
         if name in RESHAPES:
             return self.lift(first)
+        if name == "Clip":
+            fixed = all(map(self._invariant, operands(node)[1:]))
+            require(fixed, "the bounds of a Clip are computed in the loop")
         if name in ELEMENTWISE:
             result = g.like(node, *(self._aligned(given, rank(value)) for given in node.inputs))
             varies = any(self._invariant(given) is None for given in operands(node))

@@ -56,6 +56,7 @@ def _applied_once(g: Builder, values: Sequence[ir.Value], depth: int) -> ir.Valu
         expect(all(rank(bias) < 2 or shape(bias)[0] == 1 for bias in operands(first)[2:]))
         rows = g.op("Flatten", _together(g, columns[0], depth), axis=rank(columns[0][0]))
         return g.like(first, rows, *first.inputs[1:])
+    expect(first.op_type != "Clip" or not any(varying[1:]))  # Its bounds are single numbers.
     expect(any(varying) and (all(varying) or first.op_type != "Concat"))
     expect(all(rank(c[0]) == dimensions for c, own in zip(columns, varying, strict=True) if own))
     given = [

@@ -76,3 +76,13 @@ def test_other_sums_stay(equation, right):
         y = Einsum<equation="{equation}">(a, b)
     }}"""
     assert rewritten(text).ops == ["Einsum"]
+
+
+def test_a_bound_of_one_element_gains_no_axis_when_heads_are_split():
+    text = """g (float[2, 3, 4, 4] x, float[2, 3, 4, 4] z) => (float[2, 3, 4, 4] y) {
+        a = Reshape(x, merged)  b = Reshape(z, merged)
+        last = Transpose <perm = [1, 2, 0]> (a)  clipped = Clip(last, low)
+        first = Transpose <perm = [2, 1, 0]> (clipped)  m = MatMul(first, b)  y = Reshape(m, apart)
+    }"""
+    model = parse(text, merged=[6, 4, 4], apart=[2, 3, 4, 4], low=[0.5])
+    assert rewritten(model).applied["attention.split-heads"]

@@ -78,3 +78,26 @@ def test_frames_of_size_one_lose_their_axis_as_in_the_runtime():
         "SequenceAt"
         not in rewritten(model(text, size=1), [{"x": weight(3, 4), "i": np.array(1)}]).ops
     )
+
+
+@pytest.mark.parametrize(("bound", "fused"), [("zero", 1), ("low", 0)])
+def test_a_clip_is_done_for_all_steps_only_if_they_share_its_bounds(bound, fused):
+    text = f"""g (float[5, 1, 4] x, float[5] lows, float[1, 4] h) => (float[5, 1, 4] y) {{
+        last, y = Scan (h, x, lows) <num_scan_inputs = 2, body = step (
+            float[1, 4] state, float[1, 4] frame, float low) => (float[1, 4] next, float[1, 4] z) {{
+            a = MatMul(frame, w)  b = MatMul(state, r)  c = Add(a, b)  next = Tanh(c)
+            z = Clip(next, {bound})
+        }}>
+    }}"""
+    model = parse(text, w=weight(4, 4, seed=1), r=weight(4, 4, seed=2), zero=0.0)
+    assert rewritten(model).counts["RNN"] == fused
+
+
+def test_steps_with_bounds_of_their_own_are_clipped_apart():
+    text = """g (float[2, 1, 4] x) => (float[2] y) {
+        steps = RNN <hidden_size = 1> (x, w, r)  line = Reshape(steps, flat)
+        a, b = Split(line)  minus_a = Neg(a)  minus_b = Neg(b)
+        c = Clip(a, minus_a)  d = Clip(b, minus_b)  y = Concat <axis = 0> (c, d)
+    }"""
+    model = parse(text, w=weight(1, 1, 4), r=weight(1, 1, 1), flat=[-1])
+    assert rewritten(model).counts["Clip"] == 2
