@@ -14,7 +14,7 @@ import onnx_ir as ir
 from foldry.checking.graphs import constant, drop_dead_nodes, inline, operands, same_tensor
 from foldry.checking.pairing import signature
 from foldry.formats.onnx.slots import replace_tensors
-from foldry.graph.operators import bodies
+from foldry.graph.operators import bodies, kind
 from foldry.weights import Array
 
 _FEWEST_ELEMENTS = 64
@@ -68,6 +68,9 @@ class Regions:
         for value in shared:
             for reader, slot in tuple(value.uses()):
                 reader.replace_input_with(slot, self._entries[str(value.name)])
+        for value in changed:
+            _cut_before_squeeze(value, self._entries[str(value.name)])
+        graph.sort()
         drop_dead_nodes(self._model)
         read = {value for node in graph for value in operands(node)}
         self._entries = {name: entry for name, entry in self._entries.items() if entry in read}
@@ -87,6 +90,26 @@ class Regions:
 
     def feeds(self, values: Mapping[str, Array]) -> dict[str, Array]:
         return {str(entry.name): values[name] for name, entry in self._entries.items()}
+
+
+def _cut_before_squeeze(value: ir.Value, entry: ir.Value) -> None:
+    """A value that only gains an axis of size 1 in the candidate ends a region too.
+
+    Otherwise a chain of lifted layers would be one region, and its norms would subtract the
+    original's means from values that have drifted.
+    """
+    squeeze = value.producer()
+    if squeeze is None or kind(squeeze) != "Squeeze":
+        return
+    lifted, *axes = squeeze.inputs
+    if lifted is None or lifted.producer() is None or not (any(axes) or squeeze.attributes):
+        return
+    twin = ir.Value(name=f"{entry.name} lifted")
+    restore = ir.Node("", "Unsqueeze", [entry, *axes], squeeze.attributes.values(), outputs=[twin])
+    squeeze.append(restore)
+    for reader, slot in tuple(lifted.uses()):
+        if reader.op_type != "Squeeze":
+            reader.replace_input_with(slot, twin)
 
 
 def _computed(graph: ir.Graph) -> dict[str, ir.Value]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from foldry import formats
 from tests.engine.support import parse, weight
@@ -39,6 +40,18 @@ def test_a_region_that_cancels_on_one_sample_has_the_magnitude_of_the_others(che
     candidate = centred("u = MatMul(x, c)  v = MatMul(m, a)  w = MatMul(v, b)  h = Sub(u, w)")
 
     assert checker(original).mismatch(formats.read(candidate).model) is None
+
+
+@pytest.mark.parametrize(("factor", "passes"), [(1.0, True), (1.001, False)])
+def test_a_region_ends_where_a_lifted_value_is_squeezed(checker, factor, passes):
+    text = "g (float[n, 64] x) => (float[n, 64] y) { %s }"
+    flat = "t = MatMul(x, a)  h = MatMul(t, b)  big = Mul(h, gain)  s = Sin(big)  y = Add(s, h)"
+    original = parse(text % flat, a=A, b=B, gain=1000.0)
+    lifted = """x3 = Unsqueeze(x, axes)  h3 = MatMul(x3, c)  big3 = Mul(h3, gain)  s3 = Sin(big3)
+        s = Squeeze(s3, axes)  h = Squeeze(h3, axes)  y = Add(s, h)"""
+    candidate = parse(text % lifted, c=A @ B * np.float32(factor), gain=1000.0, axes=[0])
+
+    assert (checker(original).mismatch(formats.read(candidate).model) is None) == passes
 
 
 def test_a_steady_model_is_held_to_the_tolerance_end_to_end(mismatch):
