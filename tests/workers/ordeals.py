@@ -1,9 +1,12 @@
 """Tasks for a child process, which has to be able to import them."""
 
+import errno
 import os
 import signal
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 from foldry_schemas.errors import FoldryError
 from foldry_schemas.progress import Progress
@@ -25,6 +28,16 @@ def refuse(_):
 
 def fail(_):
     raise FileNotFoundError(2, "No such file", "/private/path")
+
+
+def save_to_a_full_disk(_):
+    from foldry.formats.saving import save
+
+    def write(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with tempfile.TemporaryDirectory() as folder:
+        save({Path(folder, "result.onnx"): write})
 
 
 def die(_):

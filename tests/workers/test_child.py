@@ -24,6 +24,7 @@ def test_progress_and_the_result_come_back_from_another_process():
     [
         (ordeals.refuse, LIMITS, "invalid-model", "Not a model."),
         (ordeals.fail, LIMITS, "internal-error", "FileNotFoundError: No such file. "),
+        (ordeals.save_to_a_full_disk, LIMITS, "unavailable", "disk or the file store is full"),
         (ordeals.die, LIMITS, "crashed", "User defined signal 1"),
         (ordeals.hoard, LIMITS, "out-of-memory", "FOLDRY_JOB_MEMORY"),
         (ordeals.hang_with_a_helper, Limits(0.1, LIMITS.memory), "timed-out", "FOLDRY_JOB_SECONDS"),

@@ -136,7 +136,8 @@ def _child_main(pipe: Connection) -> None:
     try:
         pipe.send(task(pipe.send))
     except FoldryError as error:
-        pipe.send(ServiceError(error.code, error.message))
+        own = ServiceError(error.code, error.message)
+        pipe.send(_full_disk(error.__cause__) or own)
     except MemoryError:
         advice = "Use smaller samples or shapes, or a worker with more memory."
         pipe.send(ServiceError("out-of-memory", f"The job could not allocate memory. {advice}"))
@@ -145,11 +146,17 @@ def _child_main(pipe: Connection) -> None:
         pipe.send(explain_unexpected(error))
 
 
-def explain_unexpected(error: Exception) -> ServiceError:
+def _full_disk(error: BaseException | None) -> ServiceError | None:
     if isinstance(error, OSError) and error.errno in DISK_FULL:
         return ServiceError(
             "unavailable", "The worker's disk or the file store is full; free space, and try again."
         )
+    return None
+
+
+def explain_unexpected(error: Exception) -> ServiceError:
+    if full := _full_disk(error):
+        return full
     # An OSError's full text would show the caller the server's paths.
     cause = error.strerror if isinstance(error, OSError) and error.strerror else error
     return ServiceError(

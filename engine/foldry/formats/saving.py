@@ -30,7 +30,8 @@ def save(targets: Mapping[Path, Writer]) -> list[Path]:
     try:
         _write_together(targets)
     except OSError as error:
-        raise cannot_write(next(iter(targets)), f"{error.strerror}. Choose another place") from None
+        reason = f"{error.strerror}. Choose another place"
+        raise cannot_write(next(iter(targets)), reason) from error
     return list(targets)
 
 
