@@ -112,8 +112,7 @@ class Products(Layer):
 
     def calibrate(self, seen: Seen) -> dict[str, float]:
         self._seen = seen[self.input]
-        matrices = (product.matrix() for product in self._products)
-        some = np.hstack([m[:, :: 1 + m.shape[1] // _COLUMNS_TO_JUDGE] for m in matrices])
+        some = np.hstack([_telling_columns(product.matrix()) for product in self._products])
         self._ways = {
             "none": smoothing.none(self._seen),
             "all": smoothing.best(self._seen, some, may_shift=self._has_own_norm),
@@ -179,6 +178,13 @@ class Products(Layer):
             kept = self._spill.keep(integers)
             self._rounded[number, how] = _Weights(kept, steps, bias, matrix[way.apart])
         return self._rounded[number, how]
+
+
+def _telling_columns(matrix: Array) -> Array:
+    """Evenly spaced ones, and those with the largest weights, which have the largest errors."""
+    peaks = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
+    spaced = np.arange(0, len(peaks), 1 + len(peaks) // _COLUMNS_TO_JUDGE)
+    return matrix[:, np.union1d(spaced, np.argsort(peaks, kind="stable")[-_OUTLIERS:])]
 
 
 class _Weights(NamedTuple):
