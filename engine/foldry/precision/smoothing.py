@@ -37,15 +37,21 @@ def none(seen: Activations) -> Smoothing:
 def best(seen: Activations, matrix: Array, *, may_shift: bool = False, apart: int = 0) -> Smoothing:
     shift = (seen.low + seen.high) / 2 * may_shift
     reach = np.maximum(seen.high - shift, shift - seen.low)
-    size = np.linalg.norm(matrix, axis=1)
     stays = np.ones_like(reach)
-    stays[np.argsort(-reach * size, kind="stable")[:apart]] = 0
+    # One large value coarsens a whole grid, whether it is the input's or a column's.
+    oddity = np.maximum(_over_median(reach), _over_median(np.abs(matrix).max(axis=1)))
+    stays[np.argsort(-oddity, kind="stable")[:apart]] = 0
     # A channel that happened to be quiet in calibration must not be amplified.
     reach = np.maximum(reach / max(np.median(reach), 1e-3 * (reach * stays).max(), 1e-20), 1)
-    size = np.clip(size / max(np.median(size), 1e-20), 1 / 64, 64)
+    size = np.clip(_over_median(np.linalg.norm(matrix, axis=1)), 1 / 64, 64)
     scales = [stays, *(stays * reach**s / size ** (1 - s) for s in _STRENGTHS)]
     ways = [Smoothing(scale.astype(np.float32), shift) for scale in scales]
     return min(ways, key=lambda way: noise(seen, matrix, way, by_row=False))
+
+
+def _over_median(values: Array) -> Array:
+    ratios: Array = values / max(np.median(values), 1e-20)
+    return ratios
 
 
 def noise(seen: Activations, matrix: Array, way: Smoothing, by_row: bool) -> float:

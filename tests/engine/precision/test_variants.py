@@ -85,6 +85,19 @@ def test_channels_are_evened_out_only_where_nothing_else_reads_them(tmp_path):
     assert error(run(exposed, feeds), run(lowering_of(exposed, feeds, tmp_path).model, feeds)) == 0
 
 
+@pytest.mark.parametrize("column", [0, 1, 2])
+def test_one_large_weight_is_left_in_float_whichever_column_it_is_in(column, tmp_path):
+    weights = matrix(256, 600)
+    weights[7, column] = 30
+    text = "g (float[n, 256] x) => (float[n, 600] y) { y = MatMul (x, w) }"
+    model, feeds = parse(text, w=weights), samples(32, 256)
+    for each in feeds:
+        each["x"][:, 7] /= 100
+    lowering = lowering_of(model, feeds, tmp_path)
+    lowered, _ = lowering.build({"y": "int8, outliers in float"})
+    assert error(run(model, feeds), run(lowered, feeds)) < 0.02
+
+
 def test_a_feature_that_calibration_did_not_see_is_not_clipped(tmp_path):
     def showing(feature):
         x = np.full((1, 16, 4, 4), 0.1, np.float32)
