@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, pvariance
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class Deviation(NamedTuple):
 class Evidence:
     error: float
     expected_error: float
+    spread: float
+    """The standard deviation of the error's logarithm, from sample to sample."""
     agreement: float | None
     cosine: float | None
     is_met: bool
@@ -70,10 +72,12 @@ class Budget:
         """Whether no further sample can make up for these."""
         return any(each.error > self._error for each in deviations)
 
-    def evidence(self, deviations: Sequence[Deviation], unseen: int) -> Evidence:
+    def evidence(
+        self, deviations: Sequence[Deviation], unseen: int, least_spread: float = 0
+    ) -> Evidence:
         """The first `unseen` samples took no part in calibration."""
         errors = [each.error for each in deviations]
-        expected = max(*errors, _upper_bound(errors, unseen))
+        expected = max(*errors, _upper_bound(errors, unseen, least_spread))
         rows = np.concatenate([each.tolerances for each in deviations])
         gaps = [1 - each.cosine for each in deviations if each.cosine is not None]
 
@@ -87,6 +91,7 @@ class Budget:
         return Evidence(
             error=max(errors),
             expected_error=expected,
+            spread=_spread(_logs(errors)),
             agreement=float(np.mean(rows >= 1)) if len(rows) else None,
             cosine=1 - gap if gaps else None,
             is_met=is_within(max(errors), 1, gap),
@@ -179,14 +184,22 @@ def _tolerances(a: Array, b: Array) -> Array:
     return tolerances
 
 
-def _upper_bound(errors: Sequence[float], unseen: int) -> float:
-    """What one more sample exceeds once in a hundred times, if errors are log-normal.
+def _logs(errors: Sequence[float]) -> list[float]:
+    return [math.log(min(max(error, 1e-12), 1e12)) for error in errors]
+
+
+def _spread(logs: Sequence[float]) -> float:
+    squares = len(logs) * pvariance(logs) + _WEIGHT_OF_USUAL * _USUAL_SPREAD**2
+    return math.sqrt(squares / (len(logs) - 1 + _WEIGHT_OF_USUAL))
+
+
+def _upper_bound(errors: Sequence[float], unseen: int, least_spread: float = 0) -> float:
+    """What one more sample exceeds once in two hundred times, if errors are log-normal.
 
     All errors tell their spread. Only the first `unseen` cannot flatter their level.
     """
-    logs = [math.log(min(max(error, 1e-12), 1e12)) for error in errors]
-    mean, freedom = fmean(logs), len(logs) - 1 + _WEIGHT_OF_USUAL
-    squares = sum((each - mean) ** 2 for each in logs) + _WEIGHT_OF_USUAL * _USUAL_SPREAD**2
-    student = 2.326 + 3.7 / freedom + 7 / freedom**2  # Near the t distribution's 99th percentile.
-    level = max(mean, fmean(logs[:unseen] or logs))
-    return math.exp(level + student * math.sqrt(squares / freedom * (1 + 1 / len(logs))))
+    logs = _logs(errors)
+    freedom = len(logs) - 1 + _WEIGHT_OF_USUAL
+    student = 2.576 + 4.9 / freedom + 11.5 / freedom**2  # Near that quantile of the t distribution.
+    level, spread = max(fmean(logs), fmean(logs[:unseen] or logs)), max(_spread(logs), least_spread)
+    return math.exp(level + student * spread * math.sqrt(1 + 1 / len(logs)))

@@ -66,6 +66,7 @@ class Search:
         self._judging = [*self._held_out, *self.calibration]
         self._expected = list(results(self._bench.open(original, on_cpu=True), self._judging))
         self._baseline = self._bench.open(original, timed=True)
+        self._spreads: list[float] = []
         self.candidates: list[Candidate] = []
 
     def lowering_of(self, model: ir.Model, untied: frozenset[str]) -> Lowering:
@@ -127,7 +128,11 @@ class Search:
             deviations.append(self._budget.deviation(expected, got))
             if len(deviations) >= _FEWEST_SAMPLES and self._budget.is_exceeded(deviations):
                 break
-        return self._budget.evidence(deviations, len(self._held_out))
+        # A search would favour the model whose errors happen to lie close together.
+        usual_spread = median(self._spreads or [0])
+        evidence = self._budget.evidence(deviations, len(self._held_out), usual_spread)
+        self._spreads += [evidence.spread] if len(deviations) == len(self._judging) else []
+        return evidence
 
     def _ranked(self, lowering: Lowering, exact_ms: float) -> list[Step]:
         self._say(f"Timing {len(lowering.noises)} layers in lower precision")

@@ -126,6 +126,14 @@ def test_a_nan_or_another_shape_is_beyond_any_budget(got):
     assert (found.error, found.is_met) == (math.inf, False)
 
 
+def test_errors_that_lie_close_together_get_the_room_of_the_other_models_tried():
+    model = formats.read(perceptron()).model
+    budget, ones = Budget(model, Options(max_error=0.1)), np.ones((2, 64))
+    deviations = [budget.deviation([ones], [ones * 1.04])] * 8
+    assert budget.evidence(deviations, 4).will_hold
+    assert not budget.evidence(deviations, 4, least_spread=0.4).will_hold
+
+
 def test_steps_go_by_harm_for_the_time_saved_and_skip_what_never_pays():
     costs = {
         "a": {"careful": Cost(4, 1), "pointless": Cost(3, 2), "fast": Cost(5, 9)},
