@@ -13,7 +13,7 @@ class Point(Document):
     error: float | None
     """The largest on the samples, up to one that misses; None if shapes or finiteness changed."""
     expected_error: float | None
-    """What the samples suggest that 199 in 200 inputs like them stay below."""
+    """What the samples suggest that 199 in 200 inputs like them stay below, if all were run."""
     agreement: float | None = None
     """For logits: the share of rows with the original's top entry."""
     cosine: float | None = None

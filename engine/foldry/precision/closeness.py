@@ -68,9 +68,9 @@ class Budget:
             np.concatenate([np.empty(0), *tolerances]),
         )
 
-    def is_exceeded(self, deviations: Sequence[Deviation]) -> bool:
-        """Whether no further sample can make up for these."""
-        return any(each.error > self._error for each in deviations)
+    def is_exceeded_by(self, deviation: Deviation) -> bool:
+        """Whether no further sample can make up for this one."""
+        return deviation.error > self._error
 
     def evidence(
         self, deviations: Sequence[Deviation], unseen: int, least_spread: float = 0

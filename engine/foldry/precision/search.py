@@ -5,7 +5,7 @@ import math
 import pickle
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
@@ -30,8 +30,6 @@ from foldry_schemas.precision import Point
 
 _MOST_SAMPLES = 8
 """For calibrating, and again for judging during the search. The result is judged on all."""
-_FEWEST_SAMPLES = 2
-"""For a model that has missed the budget already."""
 _CLOSE_ENOUGH = 0.02
 """Of the time that the result takes."""
 _ROUNDS, _ROUND_SECONDS = 3, 0.2
@@ -81,7 +79,7 @@ class Search:
         while good < count < bad:
             variants = {step.at: step.variant for step in ranked[:count]}
             self._say(f"Trying {len(variants)} of {len(lowering.layers)} layers in lower precision")
-            point = self.attempt(lowering, variants).point
+            point = self.attempt(lowering, variants, may_stop=count < len(ranked)).point
             good, bad = (count, bad) if point.within_budget else (good, count)
             result_ms = max(exact_ms - saved[good], saved[good])
             if bad > len(ranked) or saved[bad] - saved[good] < _CLOSE_ENOUGH * result_ms:
@@ -93,10 +91,13 @@ class Search:
                 middle = max(middle, steps_within(ranked, share**2)) if share < 1 else middle
             count = min(max(middle, good + 1), bad - 1)
 
-    def attempt(self, lowering: Lowering, variants: Mapping[str, str]) -> Candidate:
+    def attempt(
+        self, lowering: Lowering, variants: Mapping[str, str], *, may_stop: bool = False
+    ) -> Candidate:
+        """With `may_stop`, the samples after one that misses the budget are left out."""
         model, _ = lowering.build(variants)
         session = self._bench.open(model)
-        evidence = self._evidence(session)
+        evidence = self._evidence(session, may_stop)
         if self._options.threads:
             session = self._bench.open(model, timed=True)
         speedup = self._speedup(session, _ROUNDS if evidence.will_hold else 1)
@@ -117,21 +118,20 @@ class Search:
         evidences = [self._budget.evidence(each, 0) for each in zip(*deviations, strict=True)]
         self.rows_of_logits = sum(len(each.tolerances) for each, _ in deviations)
         worst = max(evidences, key=lambda each: (not each.is_met, each.error))
-        point.error = worst.error if math.isfinite(worst.error) else None
+        point.error = _finite(worst.error)
         point.agreement, point.cosine = worst.agreement, worst.cosine
         point.within_budget &= worst.is_met
         return point.within_budget
 
-    def _evidence(self, session: Session) -> Evidence:
-        deviations = []
+    def _evidence(self, session: Session, may_stop: bool) -> Evidence:
+        deviations, unseen = [], len(self._held_out)
         for expected, got in zip(self._expected, results(session, self._judging), strict=True):
             deviations.append(self._budget.deviation(expected, got))
-            if len(deviations) >= _FEWEST_SAMPLES and self._budget.is_exceeded(deviations):
-                break
+            if may_stop and self._budget.is_exceeded_by(deviations[-1]):
+                return replace(self._budget.evidence(deviations, unseen), expected_error=math.inf)
         # A search would favour the model whose errors happen to lie close together.
-        usual_spread = median(self._spreads or [0])
-        evidence = self._budget.evidence(deviations, len(self._held_out), usual_spread)
-        self._spreads += [evidence.spread] if len(deviations) == len(self._judging) else []
+        evidence = self._budget.evidence(deviations, unseen, median(self._spreads or [0]))
+        self._spreads.append(evidence.spread)
         return evidence
 
     def _ranked(self, lowering: Lowering, exact_ms: float) -> list[Step]:
@@ -163,14 +163,17 @@ class Search:
 
 
 def _facts(evidence: Evidence) -> dict[str, Any]:
-    is_finite = math.isfinite(evidence.expected_error)
     return {
-        "error": evidence.error if is_finite else None,
-        "expected_error": evidence.expected_error if is_finite else None,
+        "error": _finite(evidence.error),
+        "expected_error": _finite(evidence.expected_error),
         "agreement": evidence.agreement,
         "cosine": evidence.cosine,
         "within_budget": evidence.will_hold,
     }
+
+
+def _finite(error: float) -> float | None:
+    return error if math.isfinite(error) else None
 
 
 def _digest(feeds: Feeds) -> bytes:
