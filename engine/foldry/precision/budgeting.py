@@ -69,9 +69,13 @@ class Budgeting:
             lowering = search.lowering_of(base.model, frozenset(base.report.plan.untied))
             bases[lowering] = base.report
             search.explore(lowering, timing.after.median_ms if timing else 0)
-        for candidate in self._best()[:_MOST_CONFIRMATIONS]:
+        tried: list[Candidate] = []
+        while len(tried) < _MOST_CONFIRMATIONS and (candidate := self._best(but=tried)):
+            tried.append(candidate)
             model, log = candidate.build()
-            if search.confirm(candidate, model) and self._beats(exact.model, model):
+            if not search.confirm(candidate, model):
+                search.retreat(candidate)
+            elif self._beats(exact.model, model):
                 return model, self._lowered(exact, bases[candidate.lowering], candidate, model, log)
         nothing = Candidate(next(iter(bases)), {}, self._point_of(exact))
         exact.report.notes.append("No lower precision was both faster and within the budget.")
@@ -93,11 +97,12 @@ class Budgeting:
             )
         return model, self._lowered(exact, exact.report, candidate, model, log)
 
-    def _best(self) -> list[Candidate]:
-        """The fastest first. Where timing cannot tell, the later found, which lowers more."""
-        passed = [each for each in reversed(self._search.candidates) if each.point.within_budget]
+    def _best(self, but: Sequence[Candidate]) -> Candidate | None:
+        """The fastest. Where timing cannot tell, the later found, which lowers more."""
+        untried = (each for each in reversed(self._search.candidates) if each not in but)
+        passed = [each for each in untried if each.point.within_budget]
         fastest = max((each.point.speedup for each in passed), default=0) / _NOISE_OF_POINTS
-        return sorted(passed, key=lambda each: -min(each.point.speedup, fastest))
+        return next((each for each in passed if each.point.speedup >= fastest), None)
 
     def _beats(self, exact: ir.Model, model: ir.Model) -> bool:
         self._say("Timing it against the exact result")

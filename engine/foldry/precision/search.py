@@ -35,7 +35,7 @@ _CLOSE_ENOUGH = 0.02
 _ROUNDS, _ROUND_SECONDS = 3, 0.2
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     lowering: Lowering
     variants: dict[str, str]
@@ -90,6 +90,12 @@ class Search:
                 share = (self._options.max_error or 0) / point.expected_error
                 middle = max(middle, steps_within(ranked, share**2)) if share < 1 else middle
             count = min(max(middle, good + 1), bad - 1)
+
+    def retreat(self, candidate: Candidate) -> None:
+        """Try one without the last quarter of its layers, which have the worst prices."""
+        if kept := [*candidate.variants.items()][: len(candidate.variants) * 3 // 4]:
+            self._say(f"Trying {len(kept)} layers in lower precision")
+            self.attempt(candidate.lowering, dict(kept), may_stop=True)
 
     def attempt(
         self, lowering: Lowering, variants: Mapping[str, str], *, may_stop: bool = False

@@ -1,4 +1,5 @@
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -51,6 +52,18 @@ def test_a_budget_that_nothing_meets_gives_the_exact_result(halved_times):
     result = optimized(perceptron(), samples(32, 512), max_error=1e-5)
     assert (result.report.check.verdict, result.report.plan.lowered) == ("verified", {})
     assert "No lower precision" in result.report.notes[-1]
+
+
+def test_a_model_that_fails_on_further_samples_gives_way_to_a_smaller_one(halved_times):
+    model = parse(
+        "g (float[n, 64] x) => (float[n, 64] y) { a = MatMul (x, v) h = Tanh (a) b = MatMul (h, w) "
+        "y = Tanh (b) }",
+        v=matrix(64, 64, 1),
+        w=matrix(64, 64, 2),
+    )
+    with patch("foldry.precision.search.Search.confirm", side_effect=[False, True]):
+        report = optimized(model, samples(32, 64), max_error=0.5).report
+    assert [(p.layers, p.chosen) for p in report.precision.points[1:]] == [(2, False), (1, True)]
 
 
 def test_savings_within_the_noise_are_not_searched(monkeypatch):
