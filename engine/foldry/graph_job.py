@@ -209,14 +209,18 @@ class GraphJob(Job):
         self._say("rewrite", "Rewriting")
         if self._checker is None:
             return self._rewrite(self._restrictions)
+        halfway = self._without_choices if any(self._restrictions.decisions.values()) else None
         model, log, self._restrictions = without_wrong_rewrites(
             self._rewrite,
-            self._checker.mismatch,
+            partial(self._checker.mismatch, halfway=halfway),
             self._restrictions,
             self._rolled_back,
             lambda message: self._say("check", message),
         )
         return model, log
+
+    def _without_choices(self) -> ir.Model:
+        return self._rewrite(replace(self._restrictions, decisions={}))[0]
 
     def _no_slower(self, model: ir.Model, log: Log, feeds: Feeds) -> tuple[ir.Model, Log, Timing]:
         """Time the result, and give up its last phase for as long as it loses to the original."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from foldry import runtime
 from foldry.checking.compare import Difference, compare
 from foldry.checking.on_device import DeviceCheck
 from foldry.checking.reference import establish
-from foldry.checking.regions import jittered
+from foldry.checking.regions import jittered, with_private_names
 from foldry.checking.running import RejectedError
 from foldry.checking.staging import Stage
 from foldry.checking.tolerance import SPREAD_OF_ROUNDING
@@ -26,6 +26,8 @@ from foldry_schemas.report import Check
 
 Results = Sequence[Sequence[Array]]
 """Each output, for each sample."""
+Halfway = Callable[[], ir.Model]
+"""Makes a model that has only some of a candidate's rewrites."""
 
 _ON_DEVICE = "On the GPU"
 _RUNTIME_NOTE = "ONNX Runtime's own optimizations change what the original does:"
@@ -60,7 +62,7 @@ class Checker:
                 "No samples were given, so the inputs were generated; --inputs adds your own."
             )
 
-    def mismatch(self, candidate: ir.Model) -> str | None:
+    def mismatch(self, candidate: ir.Model, halfway: Halfway | None = None) -> str | None:
         """Why the candidate is invalid or wrong, in a sentence; None if it passes."""
         if change := interface_change(self.reference, candidate):
             return change
@@ -80,7 +82,7 @@ class Checker:
                 max_error = max(max_error, difference.error)
         if needs_regions:
             found = difference_in_regions(self._bench, runnable, self._cases)
-            if found.complaint:
+            if found.complaint and not (halfway and self._matches_in_two_steps(runnable, halfway)):
                 return f"Checked region by region, {found.complaint}."
         self._max_error, self._needed_regions = max_error, needs_regions
         self._matched_on_device = matched[_ON_DEVICE]
@@ -155,6 +157,15 @@ class Checker:
         if self._device_check:
             for difference in self._device_check.judged(path, observed):
                 yield _ON_DEVICE, difference
+
+    def _matches_in_two_steps(self, runnable: ir.Model, halfway: Halfway) -> bool:
+        """A Loop around a whole layer is one region, which amplifies earlier rewrites' rounding."""
+        between, _ = self._bench.harness.apply(halfway())
+        onward = replace(self._bench, original=with_private_names(between, self._runnable))
+        return not any(
+            difference_in_regions(bench, model, self._cases).complaint
+            for bench, model in ((onward, runnable), (self._bench, between))
+        )
 
     def _invalidity(self, candidate: ir.Model, staged: Path | None) -> str | None:
         """What ONNX's checker holds against the candidate but not against the reference."""

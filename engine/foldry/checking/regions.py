@@ -11,7 +11,14 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from foldry.checking.graphs import constant, drop_dead_nodes, inline, operands, same_tensor
+from foldry.checking.graphs import (
+    constant,
+    drop_dead_nodes,
+    inline,
+    inlined_graph,
+    operands,
+    same_tensor,
+)
 from foldry.checking.pairing import signature
 from foldry.formats.onnx.slots import replace_tensors
 from foldry.graph.operators import bodies, kind
@@ -45,6 +52,15 @@ def _jitter(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
     with np.errstate(all="ignore"):
         moved = weights + np.spacing(weights) * (steps * _LAST_DIGITS)
     return ir.tensor(np.where(weights == np.round(weights), weights, moved))
+
+
+def with_private_names(model: ir.Model, original: ir.Model) -> ir.Model:
+    """A copy to compare another rewrite with, whose invented names may mean other values."""
+    model, known = inline(model.clone()), _computed(inlined_graph(original))
+    for name, value in _computed(model.graph).items():
+        if name not in known and not value.is_graph_output():
+            value.name = f"foldry private {name}"
+    return model
 
 
 class Regions:

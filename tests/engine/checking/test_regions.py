@@ -54,6 +54,19 @@ def test_a_region_ends_where_a_lifted_value_is_squeezed(checker, factor, passes)
     assert (checker(original).mismatch(formats.read(candidate).model) is None) == passes
 
 
+@pytest.mark.parametrize(
+    ("early", "late", "passes"), [(1, 1, True), (1.0002, 1.0002, False), (1, 1.00001, False)]
+)
+def test_a_region_that_holds_the_amplifier_is_checked_in_two_steps(checker, early, late, passes):
+    text = "g (float[n, 64] x) => (float[n, 64] y) { p = MatMul(x, c) q = Mul(p, k) y = Sin(q) }"
+    whole = formats.read(parse(text, c=A @ B * np.float32(late), k=1000.0)).model
+    halfway = formats.read(joined(1000.0, np.float32(early))).model
+    check = checker(apart(1000.0))
+
+    assert check.mismatch(whole)
+    assert (check.mismatch(whole, lambda: halfway) is None) == passes
+
+
 def test_a_steady_model_is_held_to_the_tolerance_end_to_end(mismatch):
     # The region is within tolerance, but what the sine makes of it is not, nor is it rounding.
     assert "output 'y'" in mismatch(apart(2.0), joined(2.0, np.float32(1.00009)))
