@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from foldry_schemas.base import in_sentences
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.problem import Problem, ProblemCode, ServiceError
+from foldry_schemas.problem import NO_MEMORY, Problem, ProblemCode, ServiceError
 
 EXPECTED = (FoldryError, ServiceError, OSError, MemoryError, ValidationError)
 SOME_JOBS_FAILED = 7
@@ -37,8 +37,7 @@ def problem_of(
     error: FoldryError | ServiceError | OSError | MemoryError | ValidationError,
 ) -> Problem:
     if isinstance(error, MemoryError):
-        advice = "Use smaller samples or shapes, or a machine with more memory."
-        return Problem.of("out-of-memory", f"The job could not allocate memory. {advice}")
+        return Problem.of("out-of-memory", NO_MEMORY)
     if isinstance(error, ValidationError):
         return Problem.of("invalid-request", in_sentences(error.errors()))
     if isinstance(error, OSError):

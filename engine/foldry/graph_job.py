@@ -209,7 +209,8 @@ class GraphJob(Job):
         self._say("rewrite", "Rewriting")
         if self._checker is None:
             return self._rewrite(self._restrictions)
-        halfway = self._without_choices if any(self._restrictions.decisions.values()) else None
+        has_choices = any(self._restrictions.decisions.values())
+        halfway = partial(self._without_choices, self._restrictions) if has_choices else None
         model, log, self._restrictions = without_wrong_rewrites(
             self._rewrite,
             partial(self._checker.mismatch, halfway=halfway),
@@ -219,8 +220,8 @@ class GraphJob(Job):
         )
         return model, log
 
-    def _without_choices(self) -> ir.Model:
-        return self._rewrite(replace(self._restrictions, decisions={}))[0]
+    def _without_choices(self, restrictions: Restrictions) -> ir.Model:
+        return self._rewrite(replace(restrictions, decisions={}))[0]
 
     def _no_slower(self, model: ir.Model, log: Log, feeds: Feeds) -> tuple[ir.Model, Log, Timing]:
         """Time the result, and give up its last phase for as long as it loses to the original."""

@@ -77,6 +77,12 @@ class Problem(Document):
         return cls.of(error.code, error.message)
 
 
+NO_MEMORY = (
+    "The job could not allocate memory. "
+    "Use smaller samples or shapes, or a machine with more memory."
+)
+
+
 class ServiceError(Exception):
     """A failure anywhere in the service. The message names the cause and the way out."""
 

@@ -16,7 +16,7 @@ import psutil
 from pydantic import ByteSize
 
 from foldry_schemas.errors import FoldryError
-from foldry_schemas.problem import ServiceError
+from foldry_schemas.problem import NO_MEMORY, ServiceError
 from foldry_schemas.progress import Progress
 from foldry_store.blobs import DISK_FULL
 from foldry_workers.tether import tether
@@ -139,8 +139,7 @@ def _child_main(pipe: Connection) -> None:
         own = ServiceError(error.code, error.message)
         pipe.send(_full_disk(error.__cause__) or own)
     except MemoryError:
-        advice = "Use smaller samples or shapes, or a worker with more memory."
-        pipe.send(ServiceError("out-of-memory", f"The job could not allocate memory. {advice}"))
+        pipe.send(ServiceError("out-of-memory", NO_MEMORY))
     except Exception as error:
         _log.exception("A job failed unexpectedly")
         pipe.send(explain_unexpected(error))

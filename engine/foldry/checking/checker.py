@@ -54,6 +54,8 @@ class Checker:
         on_gpu = options.device != "cpu"
         self._device_check = DeviceCheck(self._bench, self._differences) if on_gpu else None
         self._max_error, self._needed_regions, self._matched_on_device = 0.0, False, 0
+        self._halfways: dict[Halfway, ir.Model | None] = {}
+        """The last one, if it matched: a rollback asks for it at every step."""
         self.frozen = self._bench.harness.frozen
         """Outputs of the main-graph nodes that no check can see into; rewrites must spare them."""
         self.notes: list[str] = []
@@ -160,12 +162,16 @@ class Checker:
 
     def _matches_in_two_steps(self, runnable: ir.Model, halfway: Halfway) -> bool:
         """A Loop around a whole layer is one region, which amplifies earlier rewrites' rounding."""
-        between, _ = self._bench.harness.apply(halfway())
-        onward = replace(self._bench, original=with_private_names(between, self._runnable))
-        return not any(
-            difference_in_regions(bench, model, self._cases).complaint
-            for bench, model in ((onward, runnable), (self._bench, between))
-        )
+        if halfway not in self._halfways:
+            between, _ = self._bench.harness.apply(halfway())
+            misses = difference_in_regions(self._bench, between, self._cases).complaint
+            self._halfways = {
+                halfway: None if misses else with_private_names(between, self._runnable)
+            }
+        if (start := self._halfways[halfway]) is None:
+            return False
+        onward = replace(self._bench, original=start)
+        return not difference_in_regions(onward, runnable, self._cases).complaint
 
     def _invalidity(self, candidate: ir.Model, staged: Path | None) -> str | None:
         """What ONNX's checker holds against the candidate but not against the reference."""

@@ -74,7 +74,8 @@ class Budgeting:
             tried.append(candidate)
             model, log = candidate.build()
             if not search.confirm(candidate, model):
-                search.retreat(candidate)
+                if len(tried) < _MOST_CONFIRMATIONS:
+                    search.retreat(candidate)
             elif self._beats(exact.model, model):
                 return model, self._lowered(exact, bases[candidate.lowering], candidate, model, log)
         nothing = Candidate(next(iter(bases)), {}, self._point_of(exact))

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from foldry.collector import collector_paused
 from foldry.graph.facts import NotKnown
+from foldry.graph.nesting import all_nodes
 from foldry.graph.operators import bodies, kind, signature_of
 from foldry.graph.usage import uses
 from foldry.rewriting import edit
@@ -70,8 +71,7 @@ class _Driver:
         self._near_misses: dict[ir.Node, dict[str, str]] = {}
         self._limit = restrictions.limit
         if self._limit is None:
-            graphs = [model.graph, *(f.graph for f in model.functions.values())]
-            nodes = sum(1 for graph in graphs for _ in graph.all_nodes())
+            nodes = sum(1 for _ in all_nodes(model))
             self._limit = _REWRITES_PER_NODE * (nodes + 100)
         self._inferred: set[ir.Node] = set()
         self._settled: set[ir.Node] = set()

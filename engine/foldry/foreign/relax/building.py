@@ -10,6 +10,7 @@ from foldry.algebra import Expr, Int
 from foldry.foreign.relax.terms import Tensor, UnfollowedError, dtype_named, need
 from foldry.foreign.translation import OPSET, Build, Translation
 from foldry.graph.facts import dtype, facts, shape
+from foldry.graph.nesting import scopes
 from foldry.shapes import Inference
 from foldry.shapes.registry import Inferred
 
@@ -119,7 +120,7 @@ def declare(value: ir.Value) -> None:
 
 def forget_facts(model: ir.Model) -> None:
     """The rules infer their own, with other symbols."""
-    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+    for graph in scopes(model):
         for value in (*graph.inputs, *(v for node in graph for v in node.outputs)):
             value.meta.pop("facts", None)
 

@@ -15,6 +15,7 @@ from foldry.formats.onnx.slots import replace_tensors
 from foldry.formats.onnx.structure import check_structure
 from foldry.formats.onnx.tensors import Densifier, check_tensor
 from foldry.formats.onnx.walk import bodies, own_tensors
+from foldry.graph.nesting import scopes
 
 # Without a handler, what onnx_ir logs about models that it handles well lands on the terminal.
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
@@ -74,7 +75,7 @@ def deserialize(
 
 def _sort(model: ir.Model) -> None:
     try:
-        for graph in (model.graph, *(function.graph for function in model.functions.values())):
+        for graph in scopes(model):
             graph.sort()
     except ValueError:
         raise malformed("its graph has a cycle, so a node needs its own result") from None
