@@ -17,6 +17,7 @@ from foldry.graph.facts import (
     param,
     rank,
     shape,
+    static,
 )
 from foldry.graph.operators import opset_of
 
@@ -137,6 +138,20 @@ def windows(node: ir.Node) -> list[Window]:
     pads = pads or [0] * 2 * count
     strides, dilations = (param(node, name) or [1] * count for name in ("strides", "dilations"))
     return list(map(Window, kernel, strides, dilations, pads[:count], pads[count:]))
+
+
+def padded_windows(node: ir.Node) -> list[Window]:
+    """With the padding that `auto_pad` chooses, which without strides is the same at any size."""
+    if not pads_itself(node):
+        return windows(node)
+    padded = []
+    for window in windows(node):
+        if window.stride != 1:
+            raise NotKnown
+        total = static(window.reach) - 1
+        before = (total + (param(node, "auto_pad") == "SAME_LOWER")) // 2
+        padded.append(window._replace(before=before, after=total - before))
+    return padded
 
 
 def pads_of(slides: Sequence[Window]) -> list[int]:

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from foldry.graph.facts import operand, operands, param
 from foldry.precision import smoothing
 from foldry.precision.activations import Activations, together
-from foldry.precision.convolutions import is_convolution
+from foldry.precision.convolutions import by_input_channel, is_convolution
 from foldry.precision.layer import Seen, stored
 from foldry.rewriting import edit
 from foldry.weights import Array, Spill
@@ -39,7 +39,7 @@ def equalize(graph: ir.Graph, seen: Seen) -> bool:
             continue
         if not all(each.is_usable for each in known):
             continue
-        rows = [_by_input_channel(n) for n in stream.readers if param(n, "group") == 1]
+        rows = [by_input_channel(n) for n in stream.readers if param(n, "group") == 1]
         matrix = np.hstack(rows) if rows else np.ones((*channels, 1), np.float32)
         scale = smoothing.best(together([*map(_with_rare_peaks, known)]), matrix).scale
         for node in stream.makers:
@@ -88,11 +88,6 @@ def _streams(graph: ir.Graph) -> Iterator[_Stream]:
         # Convolutions of different ranks would broadcast across their channels.
         if stream.is_closed and len({stored(operand(n, 1)).ndim for n in stream.makers}) == 1:
             yield stream
-
-
-def _by_input_channel(conv: ir.Node) -> Array:
-    kernel = np.moveaxis(stored(operand(conv, 1)), 1, 0)
-    return kernel.reshape(len(kernel), -1)
 
 
 def _store(conv: ir.Node, position: int, array: Array, spill: Spill) -> None:

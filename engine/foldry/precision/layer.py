@@ -41,6 +41,11 @@ class Layer(ABC):
     def lower(self, node: ir.Node, g: Builder, variant: str) -> Successors: ...
 
 
+def in_float(sums: ir.Value, step: ir.Value, steps: Array, g: Builder) -> ir.Value:
+    """In the spelling that ONNX Runtime fuses with an integer product."""
+    return g.op("Mul", g.op("Cast", sums, to=ir.DataType.FLOAT), g.op("Mul", step, steps))
+
+
 def fits_half(seen: Activations) -> bool:
     return bool(max(seen.high.max(), -seen.low.min()) < _SAFE_IN_HALF)
 

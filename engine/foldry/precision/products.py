@@ -15,6 +15,7 @@ from foldry.precision.layer import (
     Layer,
     Seen,
     Successors,
+    in_float,
     in_half,
     is_float_weight,
     only_reader,
@@ -198,14 +199,10 @@ Multiply = Callable[[ir.Value, Array], ir.Value]
 
 
 def _dynamic(x: ir.Value, g: Builder) -> Multiply:
-    """In the spelling that ONNX Runtime fuses into one kernel."""
     rounded, step, zero = g.multi_op("DynamicQuantizeLinear", 3, x)
-
-    def multiply(integers: ir.Value, steps: Array) -> ir.Value:
-        sums = g.op("MatMulInteger", rounded, integers, zero, np.int8(0))
-        return g.op("Mul", g.op("Cast", sums, to=ir.DataType.FLOAT), g.op("Mul", step, steps))
-
-    return multiply
+    return lambda integers, steps: in_float(
+        g.op("MatMulInteger", rounded, integers, zero, np.int8(0)), step, steps, g
+    )
 
 
 def _peaks(x: ir.Value, g: Builder) -> ir.Value:

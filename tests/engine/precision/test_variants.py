@@ -73,6 +73,37 @@ def test_convolutions(body, variant, tmp_path):
     assert_close_when_lowered(model, (1, 8, 12, 12), variant, tmp_path)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_any_window_of_a_convolution_at_any_size(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    kernel, strides, dilations = random.integers(1, 4, (3, 1 + seed % 3)).tolist()
+    window = f"pads = {random.integers(0, 3, 2 * len(kernel)).tolist()}, dilations = {dilations}"
+    if seed % 2:
+        window = f'auto_pad = "{random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])}"'
+        strides = strides if seed % 4 == 1 else [1] * len(kernel)
+    free = ", ?" * len(kernel)
+    text = f"""g (float[n, 4{free}] x) => (float[n, 5{free}] y) {{
+        y = Conv <strides = {strides}, {window}> (x, k, b)
+    }}"""
+    model = parse(text, k=weight(5, 4, *kernel), b=weight(5))
+    lowered = assert_close_when_lowered(model, (2, 4, *[9] * len(kernel)), "int8", tmp_path)
+
+    other = samples(1, 4, *random.integers(7, 13, len(kernel)), count=1)
+    assert error(run(model, other), run(lowered, other)) < 0.04
+
+
+def test_a_loud_channel_that_no_convolution_makes_is_smoothed(tmp_path):
+    loud = np.float32([300, *[1] * 7]).reshape(1, 8, 1, 1)
+    text = "g (float[1, 8, 9, 9] x) => (float[1, 8, 9, 9] y)"
+    body = " { h = Mul (x, loud) y = Conv <pads = [1, 1, 1, 1]> (h, k, b) }"
+    model = parse(text + body, loud=loud, k=KERNELS["k"] / loud, b=KERNELS["b"])
+    assert_close_when_lowered(model, (1, 8, 9, 9), "int8, smoothed", tmp_path)
+
+    feeds = samples(1, 8, 9, 9)
+    lowering = lowering_of(model, feeds, tmp_path)
+    assert error(run(model, feeds), run(lowering.build({"y": "int8"})[0], feeds)) > 0.2
+
+
 def test_channels_are_evened_out_only_where_nothing_else_reads_them(tmp_path):
     loud = np.float32([300, *[1] * 7]).reshape(8, 1, 1, 1)
     weights = {"k": KERNELS["k"] * loud, "back": KERNELS["k"] / loud.reshape(1, 8, 1, 1)}
@@ -125,10 +156,12 @@ def test_no_two_neighbouring_weights_can_saturate_sixteen_bits(seed):
 
 
 @pytest.mark.parametrize("optimized", [False, True])
-def test_this_processor_agrees_with_exact_integers_on_the_worst_case(optimized, tmp_path):
-    text = "g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) { y = Conv (x, k) }"
+@pytest.mark.parametrize(("groups", "kernel"), [(1, "k"), (2, "half")])
+def test_this_processor_agrees_with_exact_integers_at_worst(groups, kernel, optimized, tmp_path):
+    text = "g (float[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y)"
+    model = parse(f"{text} {{ y = Conv <group = {groups}> (x, k) }}", k=np.abs(KERNELS[kernel]))
     feeds = [{"x": np.ones((1, 8, 6, 6), np.float32)}]
-    lowering = lowering_of(parse(text, k=np.abs(KERNELS["k"])), feeds, tmp_path)
+    lowering = lowering_of(model, feeds, tmp_path)
     lowered, _ = lowering.build({"y": "int8"})
     exact = ReferenceEvaluator(as_proto(lowered)).run(None, feeds[0])
     assert error(exact, run(lowered, feeds, optimized)) < 1e-6

@@ -10,10 +10,9 @@ from foldry.graph.facts import (
     param,
     rank,
     shape,
-    static,
     static_shape,
 )
-from foldry.graph.parameters import Window, pads_itself, windows
+from foldry.graph.parameters import padded_windows
 from foldry.rewriting import Builder, expect, require, rule
 from foldry.rules.conv.filters import depthwise, has_stored_filters
 from foldry.rules.conv.non_finite import unless_spoiled
@@ -28,7 +27,7 @@ def winograd(conv: ir.Node, g: Builder) -> ir.Value:
     weight = operand(conv, 1)
     expect(conv.graph is g.workspace.model.graph)
     expect(has_stored_filters(conv) and rank(weight) == 4 and param(conv, "group") == 1)
-    down, across = _padded_windows(conv)
+    down, across = padded_windows(conv)
     result = shape(conv.outputs[0])
     expect(is_plain(down) and result[3] != 1)
     tiles = promising_tiles(result, static_shape(weight)[1], (down, across))
@@ -48,16 +47,3 @@ def winograd(conv: ir.Node, g: Builder) -> ir.Value:
     # Adding the bias by a convolution takes the runtime straight back to its blocked layout, and
     # gives it something to fuse a residual and an activation into.
     return depthwise(g, image, np.ones((1, 1)), optional_operand(conv, 2))
-
-
-def _padded_windows(conv: ir.Node) -> list[Window]:
-    """With the padding that `auto_pad` chooses, which without strides is the same at any size."""
-    if not pads_itself(conv):
-        return windows(conv)
-    padded = []
-    for window in windows(conv):
-        expect(window.stride == window.dilation == 1)
-        total = static(window.kernel) - 1
-        before = (total + (param(conv, "auto_pad") == "SAME_LOWER")) // 2
-        padded.append(window._replace(before=before, after=total - before))
-    return padded
