@@ -18,6 +18,8 @@ _NOISE_SECONDS = 1e-6
 """The same for models so small that the call is all they cost."""
 _FEWEST_ROUNDS = 6
 """With fewer, not even the extremes bound the median at 95%."""
+_ROUNDS_IN_DOUBT = 12
+"""With these, two disturbed rounds do not hide a change."""
 _MOST_ROUNDS = 2000
 _MOST_RUNS = 101
 _LOOKS_AFTER_SECONDS = 0.05
@@ -50,6 +52,12 @@ class Race:
         far = speedup.low > 1 + 3 * self.noise or speedup.high < 1 / (1 + 3 * self.noise)
         return width < self.noise / 2 or (far and width < 0.1)
 
+    def is_in_doubt(self) -> bool:
+        """Whether the median shows a change that the rounds so far do not prove."""
+        speedup = self.speedup
+        is_large = max(speedup.ratio, 1 / speedup.ratio) > 1 + self.noise
+        return is_large and speedup.verdict == "no measurable change"
+
     def _judge(self, ratio: float, low: float, high: float) -> Speedup:
         verdict: Literal["faster", "slower", "no measurable change"] = "no measurable change"
         if low > 1 and ratio > 1 + self.noise:
@@ -77,6 +85,7 @@ def race(before: Call, after: Call, seconds: float, between: Call = lambda: None
         between()
         call()
     result, start, look = Race(), time.perf_counter(), _FEWEST_ROUNDS
+    fewest = _FEWEST_ROUNDS
     sides = [(before, result.before), (after, result.after)]
     with collector_paused():
         for rounds in range(1, _MOST_ROUNDS + 1):
@@ -87,8 +96,10 @@ def race(before: Call, after: Call, seconds: float, between: Call = lambda: None
                 times.append(time.perf_counter() - began)
             sides.reverse()
             elapsed = time.perf_counter() - start
-            if rounds >= _FEWEST_ROUNDS and elapsed > seconds:
-                break
+            if rounds >= fewest and elapsed > seconds:
+                if rounds >= _ROUNDS_IN_DOUBT or not result.is_in_doubt():
+                    break
+                fewest = _ROUNDS_IN_DOUBT
             # Every look is a chance to stop on a fluke, so they get rarer.
             if rounds >= look and elapsed > _LOOKS_AFTER_SECONDS:
                 if result.is_clear():

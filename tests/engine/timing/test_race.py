@@ -43,3 +43,10 @@ def test_the_sides_are_warmed_up_and_take_turns_at_going_first():
     assert "".join(calls) == "abab" + "abba" * 3
     assert len(result.before) == len(result.after) == 6
     assert gc.isenabled()
+
+
+def test_one_disturbed_round_does_not_hide_the_gain_of_a_slow_model(monkeypatch):
+    clock, after = [0], iter([1, 1, 9, *[1] * 20])
+    monkeypatch.setattr("time.perf_counter", lambda: sum(clock))
+    result = race(lambda: clock.append(2), lambda: clock.append(next(after)), seconds=3)
+    assert (len(result.before), result.speedup.verdict) == (12, "faster")
