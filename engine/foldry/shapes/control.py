@@ -1,12 +1,13 @@
-"""Inference through the bodies of If, Loop and Scan."""
+"""Inference through the bodies of If, Loop and Scan, and the sequences that loops fill."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import onnx_ir as ir
 
 from foldry.algebra import Int, variables
-from foldry.graph.facts import NotKnown, facts, front_axes, operands, param, shape
-from foldry.graph.operators import opset_of
+from foldry.graph.facts import NotKnown, facts, front_axes, operand, operands, param, shape
+from foldry.graph.operators import kind, opset_of
 from foldry.shapes.inference import Inference
 from foldry.shapes.registry import Inferred, infers
 
@@ -103,3 +104,41 @@ def scan(node: ir.Node, inference: Inference) -> list[Inferred]:
     steps = [_seen_outside(value, body, inference) for value in body.outputs[len(states) :]]
     axes = param(node, "scan_output_axes", [0] * len(steps))
     return [*states, *(_stacked(s, length, axis) for s, axis in zip(steps, axes, strict=True))]
+
+
+@infers("ConcatFromSequence")
+def joined_sequence(node: ir.Node, _: Inference) -> Inferred:
+    """Static sizes only: a symbol from a loop's body may differ from one element to the next."""
+    elements = [
+        Inferred(dtype, dims and [dim if isinstance(dim, int) else None for dim in dims])
+        for dtype, dims, _ in map(_known, _elements_of(operand(node, 0)))
+    ]
+    if not elements:
+        raise NotKnown
+    element, axis = reduce(_common, elements), param(node, "axis")
+    if param(node, "new_axis") or element.dims is None:
+        return _stacked(element, None, axis)
+    dims = list(element.dims)
+    dims[axis] = None
+    return Inferred(element.dtype, dims)
+
+
+def _elements_of(sequence: ir.Value, earlier: ir.Value | None = None) -> list[ir.Value]:
+    """Every tensor that may be in the sequence, beyond those of the one that it grew from."""
+    found: list[ir.Value] = []
+    while sequence is not earlier:
+        if (node := sequence.producer()) is None:
+            raise NotKnown
+        match kind(node):
+            case "SequenceEmpty" | "SequenceConstruct":
+                return found + operands(node)
+            case "SequenceInsert":
+                found.append(operand(node, 1))
+                sequence = operand(node, 0)
+            case "Loop":
+                state, body = node.outputs.index(sequence), param(node, "body")
+                found += _elements_of(body.outputs[1 + state], body.inputs[2 + state])
+                sequence = operand(node, 2 + state)
+            case _:
+                raise NotKnown
+    return found

@@ -120,3 +120,27 @@ def test_namesakes_in_two_branches_have_their_own_sizes():
     }}"""
     feeds = [{"c": np.array(c), "x": weight(2), "z": weight(5)} for c in (True, False)]
     assert "Neg" not in rewritten(text, feeds).counts
+
+
+@pytest.mark.parametrize(
+    ("first", "element", "joining", "sizes"),
+    [
+        ("SequenceEmpty()", "Neg(x)", "axis = 0", [None, 3]),
+        ("SequenceEmpty()", "Neg(x)", "axis = -1, new_axis = 1", [2, 3, None]),
+        # Either the loop or what it starts from may give the only elements.
+        ("SequenceConstruct(x)", "Concat<axis = 1>(x, x)", "axis = 1", [2, None]),
+        ("SequenceConstruct(x)", "Transpose(x)", "axis = 1", [None, None]),
+    ],
+)
+def test_a_sequence_that_a_loop_fills_is_joined(first, element, joining, sizes):
+    text = f"""g (float[2, 3] x, int64 n) => (float[] y) {{
+        start = {first}
+        all = Loop(n, "", start) <body = b (int64 i, bool c, seq(float[]) s)
+                => (bool d, seq(float[]) t) {{
+            d = Identity(c) e = {element} t = SequenceInsert(s, e)
+        }}>
+        y = ConcatFromSequence<{joining}>(all)
+    }}"""
+    y = inferred(parse(text))[0]["y"]
+    assert [dim if isinstance(dim, int) else None for dim in shape(y)] == sizes
+    assert facts(y).dtype == onnx.TensorProto.FLOAT
