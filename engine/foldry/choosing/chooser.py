@@ -95,6 +95,7 @@ class Chooser:
         return choice
 
     def _signature(self, region: Region, workspace: Workspace) -> Hashable:
+        """The sizes inside follow from those that enter, and may not be inferred yet."""
         return tuple(
             (
                 node.op_type,
@@ -103,6 +104,7 @@ class Chooser:
                     each.dims(value, workspace)
                     for each in self._samplers
                     for value in operands(node)
+                    if value.producer() not in region.replaced
                 ),
             )
             for node in region.replaced

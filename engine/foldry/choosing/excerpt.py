@@ -41,6 +41,7 @@ class Excerpt:
             value = model.graph.inputs.pop()
             value.const_value = literal(weight)
             model.graph.register_initializer(value)
+        path.unlink(missing_ok=True)  # Replacing a file makes ext4 write the new one to disk.
         formats.write(model, path)
         return runtime.open_session(path, optimized=optimized, threads=threads, device=device)
 

@@ -21,10 +21,13 @@ class Sampler:
     def __init__(self, feeds: runtime.Feeds, path: Path, threads: int) -> None:
         self._feeds, self._path, self._threads = feeds, path, threads
         self._sizes: dict[Atom, Int] = {}
+        self._shapes: dict[ir.Value, tuple[int, ...]] = {}
 
     def dims(self, value: ir.Value, workspace: Workspace) -> tuple[int, ...]:
         if (symbolic := facts(value).shape) is None:
-            return tuple(np.shape(self._run([value], workspace)[0]))
+            if value not in self._shapes:
+                self._shapes[value] = np.shape(self._run([value], workspace)[0])
+            return self._shapes[value]
         if any(symbol not in self._sizes for dim in symbolic for symbol in variables(dim)):
             self._read_sizes(workspace)
         return tuple(static(substitute(dim, self._sizes)) for dim in symbolic)

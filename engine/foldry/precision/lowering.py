@@ -85,6 +85,7 @@ class Lowering:
             def apply(node: ir.Node, g: Builder) -> Successors:
                 if node not in pending or pending[node].rule != name:
                     raise NoMatch
+                g.declare(operands(node)[0], ir.DataType.FLOAT, None)  # Like its weights.
                 successors = lower(pending[node], node, g)
                 if choose is None:
                     del pending[node]

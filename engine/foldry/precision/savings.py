@@ -30,7 +30,7 @@ def savings(
 
     def measure(site: Site, question: Undecided, build: Callable[[str], Proposal]) -> None:
         untimed, reason = chooser.untimed, "it is no faster in lower precision"
-        if choice := chooser.time(site, question, build):
+        if (choice := chooser.time(site, question, build)) and choice.trials:
             faster = [trial for trial in choice.trials if trial.speedup.verdict == "faster"]
             before = min((trial.before_ms for trial in faster), default=0)
             found[site.at] = {t.variant: before * (1 - 1 / t.speedup.ratio) for t in faster}
