@@ -3,21 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, pvariance
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import operands
+from foldry.precision.bounds import bound_by_rows, bound_by_samples, spread_of
 from foldry.rewriting.match import made_by
 from foldry.weights import Array
 from foldry_schemas.options import Options
 
 Outputs = Sequence[Any]
 
-_USUAL_SPREAD, _WEIGHT_OF_USUAL = 0.3, 2
-"""Of the error's logarithm between samples. It counts as two samples, and so rules only few."""
 _SHORTEST_EMBEDDING = 8
 _KEEPS_SCORES = (
     *("Add", "Cast", "Div", "Flatten", "Gather", "Identity", "Mul", "Reshape", "Sigmoid"),
@@ -30,6 +28,7 @@ class Deviation(NamedTuple):
     """Of one sample's outputs."""
 
     error: float
+    by_row: Array
     cosine: float | None
     tolerances: Array
     """For each row of logits, by what factor its deviation could grow before the top changed."""
@@ -40,7 +39,6 @@ class Evidence:
     error: float
     expected_error: float
     spread: float
-    """The standard deviation of the error's logarithm, from sample to sample."""
     agreement: float | None
     cosine: float | None
     is_met: bool
@@ -58,12 +56,14 @@ class Budget:
     def deviation(self, expected: Outputs, got: Outputs) -> Deviation:
         pairs = self._pairs(expected, got)
         if pairs is None:
-            return Deviation(math.inf, None, np.empty(0))
-        errors = [np.abs(b - a).max() / _scale(a) for a, b, _ in pairs]
+            return Deviation(math.inf, np.empty(0), None, np.empty(0))
+        errors = [np.abs(b - a).max(axis=1) / _scale(a) for a, b, _ in pairs]
+        by_row = np.concatenate([np.empty(0), *errors])
         cosines = [_cosine(a, b) for a, b, kind in pairs if kind == "embeddings"]
         tolerances = [_tolerances(a, b) for a, b, kind in pairs if kind == "logits"]
         return Deviation(
-            float(max(errors, default=0)),
+            float(by_row.max(initial=0)),
+            by_row,
             min(cosines, default=None),
             np.concatenate([np.empty(0), *tolerances]),
         )
@@ -77,7 +77,8 @@ class Budget:
     ) -> Evidence:
         """The first `unseen` samples took no part in calibration."""
         errors = [each.error for each in deviations]
-        expected = max(*errors, _upper_bound(errors, unseen, least_spread))
+        by_rows = bound_by_rows([each.by_row for each in deviations])
+        expected = max(*errors, bound_by_samples(errors, unseen, least_spread), by_rows)
         rows = np.concatenate([each.tolerances for each in deviations])
         gaps = [1 - each.cosine for each in deviations if each.cosine is not None]
 
@@ -91,11 +92,11 @@ class Budget:
         return Evidence(
             error=max(errors),
             expected_error=expected,
-            spread=_spread(_logs(errors)),
+            spread=spread_of(errors),
             agreement=float(np.mean(rows >= 1)) if len(rows) else None,
             cosine=1 - gap if gaps else None,
             is_met=is_within(max(errors), 1, gap),
-            will_hold=is_within(expected, room, max(gap, _upper_bound(gaps or [0], unseen))),
+            will_hold=is_within(expected, room, max(gap, bound_by_samples(gaps or [0], unseen))),
         )
 
     def harm(self, expected: Outputs, got: Outputs) -> float:
@@ -182,24 +183,3 @@ def _tolerances(a: Array, b: Array) -> Array:
     gain = change - np.take_along_axis(change, top, 1)
     tolerances: Array = np.divide(lead, gain, np.full_like(a, np.inf), where=gain > 0).min(axis=1)
     return tolerances
-
-
-def _logs(errors: Sequence[float]) -> list[float]:
-    return [math.log(min(max(error, 1e-12), 1e12)) for error in errors]
-
-
-def _spread(logs: Sequence[float]) -> float:
-    squares = len(logs) * pvariance(logs) + _WEIGHT_OF_USUAL * _USUAL_SPREAD**2
-    return math.sqrt(squares / (len(logs) - 1 + _WEIGHT_OF_USUAL))
-
-
-def _upper_bound(errors: Sequence[float], unseen: int, least_spread: float = 0) -> float:
-    """What one more sample exceeds once in two hundred times, if errors are log-normal.
-
-    All errors tell their spread. Only the first `unseen` cannot flatter their level.
-    """
-    logs = _logs(errors)
-    freedom = len(logs) - 1 + _WEIGHT_OF_USUAL
-    student = 2.576 + 4.9 / freedom + 11.5 / freedom**2  # Near that quantile of the t distribution.
-    level, spread = max(fmean(logs), fmean(logs[:unseen] or logs)), max(_spread(logs), least_spread)
-    return math.exp(level + student * spread * math.sqrt(1 + 1 / len(logs)))

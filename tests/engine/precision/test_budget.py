@@ -8,8 +8,10 @@ import foldry
 from foldry import FoldryError, formats
 from foldry.precision.closeness import Budget
 from foldry.precision.ranking import Cost, steps
+from foldry.precision.savings import savings
+from foldry.timing import Race
 from foldry_schemas.options import Options
-from tests.engine.precision.nets import error, matrix, perceptron, run, samples
+from tests.engine.precision.nets import error, lowering_of, matrix, perceptron, run, samples
 from tests.engine.support import parse, weight
 
 
@@ -18,10 +20,10 @@ def halved_times(monkeypatch):
     """As if each variant were faster, since tests must not depend on the processor."""
     from foldry.precision import budgeting, search
 
-    def savings(lowering, *_):
+    def saved(lowering, *_):
         return {at: {"int8": 1.0} for at in lowering.noises}
 
-    monkeypatch.setattr(search, "savings", savings)
+    monkeypatch.setattr(search, "savings", saved)
     monkeypatch.setattr(search.Search, "_speedup", lambda *_: 2.0)
     monkeypatch.setattr(budgeting.Budgeting, "_beats", lambda *_: True)
 
@@ -93,6 +95,16 @@ def test_with_real_timing_the_budget_holds_and_every_layer_is_accounted_for():
     assert not any("cannot be timed" in (layer.reason or "") for layer in precision.layers)
 
 
+def test_a_layer_is_timed_though_inference_knows_nothing_of_its_input(tmp_path, monkeypatch):
+    text = """g (float[n, 64] x) => (float[n, 64] y) {
+        s = SequenceConstruct (x) h = SequenceAt (s, first) y = MatMul (h, w)
+    }"""
+    model, feeds = parse(text, w=matrix(64, 64), first=np.int64(0)), samples(4, 64)
+    monkeypatch.setattr("foldry.choosing.chooser.race", lambda *_: Race([2.0] * 6, [1.0] * 6))
+    found = savings(lowering_of(model, feeds, tmp_path), feeds[0], Options(), tmp_path)
+    assert found["y"]["int8"] == 1000
+
+
 @pytest.mark.parametrize(
     ("options", "hint"),
     [
@@ -145,6 +157,14 @@ def test_errors_that_lie_close_together_get_the_room_of_the_other_models_tried()
     deviations = [budget.deviation([ones], [ones * 1.04])] * 8
     assert budget.evidence(deviations, 4).will_hold
     assert not budget.evidence(deviations, 4, least_spread=0.4).will_hold
+
+
+@pytest.mark.parametrize(("heaviness", "will_hold"), [(0.1, True), (0.6, False)])
+def test_a_few_sensitive_rows_warn_of_worse_ones(heaviness, will_hold):
+    budget = Budget(formats.read(perceptron()).model, Options(max_error=0.1))
+    ones, errors = np.ones((64, 8)), 0.02 / np.arange(1, 65)[:, None] ** heaviness
+    deviations = [budget.deviation([ones], [ones + errors * (1 + n / 50)]) for n in range(8)]
+    assert budget.evidence(deviations, 4).will_hold == will_hold
 
 
 def test_steps_go_by_harm_for_the_time_saved_and_skip_what_never_pays():
