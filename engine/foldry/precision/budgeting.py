@@ -78,7 +78,8 @@ class Budgeting:
                     search.retreat(candidate)
             elif self._beats(exact.model, model):
                 return model, self._lowered(exact, bases[candidate.lowering], candidate, model, log)
-        nothing = Candidate(next(iter(bases)), {}, self._point_of(exact))
+        # The last base has the fewest layers that rewrites made up.
+        nothing = Candidate(next(reversed(bases)), {}, self._point_of(exact))
         exact.report.notes.append("No lower precision was both faster and within the budget.")
         exact.report.notes += self._doubts(nothing.point) if search.candidates else []
         return exact.model, self._described(exact, exact.report, nothing)
@@ -93,8 +94,13 @@ class Budgeting:
         model, log = candidate.build()
         candidate.point.within_budget = True  # The plan's own job left room for other inputs.
         if not self._search.confirm(candidate, model):
+            point = candidate.point
+            measured = point.model_dump(include={"error", "agreement", "cosine"}, exclude_none=True)
+            figures = ", ".join(f"{name} {value:.3g}" for name, value in measured.items())
             raise FoldryError(
-                "cannot-comply", "On these samples the plan misses the budget; leave out --plan."
+                "cannot-comply",
+                f"The plan misses the budget on these samples ({figures or 'the outputs differ'}). "
+                "Allow more, or leave out --plan.",
             )
         return model, self._lowered(exact, exact.report, candidate, model, log)
 

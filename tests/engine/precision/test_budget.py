@@ -46,7 +46,7 @@ def test_the_sensitive_layer_stays_in_float_and_a_plan_repeats_the_bytes(halved_
     assert error(run(model, unseen), run(lowered, unseen)) < 0.3
     again = optimized(model, feeds, max_error=0.3, plan=report.plan, no_benchmark=True)
     assert again.to_proto().SerializeToString() == lowered.SerializeToString()
-    with pytest.raises(FoldryError, match="misses the budget"):
+    with pytest.raises(FoldryError, match=r"misses the budget .*\(error 0\.\d+, cosine"):
         optimized(model, feeds, max_error=1e-4, plan=report.plan, no_benchmark=True)
 
 
