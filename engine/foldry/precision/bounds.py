@@ -33,10 +33,8 @@ def bound_by_samples(errors: Sequence[float], unseen: int, least_spread: float =
     logs = _logs(errors)
     freedom = len(logs) - 1 + _WEIGHT_OF_USUAL
     student = 2.576 + 4.9 / freedom + 11.5 / freedom**2  # Near that quantile of the t distribution.
-    level, spread = (
-        max(fmean(logs), fmean(logs[:unseen] or logs)),
-        max(spread_of(errors), least_spread),
-    )
+    level = max(fmean(logs), fmean(logs[:unseen] or logs))
+    spread = max(spread_of(errors), least_spread)
     return math.exp(level + student * spread * math.sqrt(1 + 1 / len(logs)))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ class Deviation(NamedTuple):
     """Of one sample's outputs."""
 
     error: float
-    by_row: Array
+    by_row: list[Array]
+    """The errors of each output's rows."""
     cosine: float | None
     tolerances: Array
     """For each row of logits, by what factor its deviation could grow before the top changed."""
@@ -56,14 +58,13 @@ class Budget:
     def deviation(self, expected: Outputs, got: Outputs) -> Deviation:
         pairs = self._pairs(expected, got)
         if pairs is None:
-            return Deviation(math.inf, np.empty(0), None, np.empty(0))
+            return Deviation(math.inf, [], None, np.empty(0))
         errors = [np.abs(b - a).max(axis=1) / _scale(a) for a, b, _ in pairs]
-        by_row = np.concatenate([np.empty(0), *errors])
         cosines = [_cosine(a, b) for a, b, kind in pairs if kind == "embeddings"]
         tolerances = [_tolerances(a, b) for a, b, kind in pairs if kind == "logits"]
         return Deviation(
-            float(by_row.max(initial=0)),
-            by_row,
+            float(max(map(np.max, errors), default=0)),
+            errors,
             min(cosines, default=None),
             np.concatenate([np.empty(0), *tolerances]),
         )
@@ -77,8 +78,9 @@ class Budget:
     ) -> Evidence:
         """The first `unseen` samples took no part in calibration."""
         errors = [each.error for each in deviations]
-        by_rows = bound_by_rows([each.by_row for each in deviations])
-        expected = max(*errors, bound_by_samples(errors, unseen, least_spread), by_rows)
+        outputs = zip_longest(*(each.by_row for each in deviations), fillvalue=np.empty(0))
+        by_rows = map(bound_by_rows, outputs)
+        expected = max(*errors, bound_by_samples(errors, unseen, least_spread), *by_rows)
         rows = np.concatenate([each.tolerances for each in deviations])
         gaps = [1 - each.cosine for each in deviations if each.cosine is not None]
 

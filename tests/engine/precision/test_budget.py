@@ -167,6 +167,14 @@ def test_a_few_sensitive_rows_warn_of_worse_ones(heaviness, will_hold):
     assert budget.evidence(deviations, 4).will_hold == will_hold
 
 
+def test_an_output_with_less_error_does_not_make_a_tail_of_the_other():
+    text = "g (float[n, 8] x) => (float[n, 8] y, float[n, 8] z) { y = Neg (x) z = Abs (x) }"
+    budget = Budget(formats.read(parse(text)).model, Options(max_error=0.1))
+    many, one = np.ones((32, 8)), np.ones((1, 8))
+    deviation = budget.deviation([many, one], [many + 1e-7, one + 0.01])
+    assert budget.evidence([deviation] * 8, 4).will_hold
+
+
 def test_steps_go_by_harm_for_the_time_saved_and_skip_what_never_pays():
     costs = {
         "a": {"careful": Cost(4, 1), "pointless": Cost(3, 2), "fast": Cost(5, 9)},
