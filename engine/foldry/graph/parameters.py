@@ -57,6 +57,11 @@ def _from_front(index: Int, extent: Int) -> Int:
     raise NotKnown
 
 
+def trimmed(front: int, back: int, step: int = 1) -> Cut:
+    """An axis of any length, less this many positions at each end."""
+    return Cut(front, -back or END, step)
+
+
 def cuts(node: ir.Node) -> dict[int, Cut]:
     """A Slice's cuts, by axis."""
     if opset_of(node) < 10:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import param, static
-from foldry.graph.parameters import END, Cut, Window, pads_itself, pads_of, windows
+from foldry.graph.parameters import Window, pads_itself, pads_of, trimmed, windows
 from foldry.rewriting.builder import Builder
 from foldry.weights import Array
 
@@ -34,8 +34,6 @@ def patches(x: ir.Value, zero: ir.Value, slides: Sequence[Window], g: Builder) -
         reach = static(window.reach)
         if reach > 1 or window.stride > 1:
             starts = range(0, reach, window.dilation)
-            parts = [
-                g.slice(x, {axis: Cut(s, s + 1 - reach or END, window.stride)}) for s in starts
-            ]
+            parts = [g.slice(x, {axis: trimmed(s, reach - 1 - s, window.stride)}) for s in starts]
             x = g.op("Concat", *parts, axis=-1) if reach > 1 else parts[0]
     return x

@@ -9,9 +9,9 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import constant, operand, optional_operand, param, static_shape
-from foldry.graph.parameters import Cut, pads_itself, pads_of, windows
+from foldry.graph.parameters import Cut, pads_itself, pads_of, trimmed, windows
 from foldry.rewriting import Builder, expect, rule
-from foldry.rules.conv.filters import has_stored_filters, trimmed
+from foldry.rules.conv.filters import has_stored_filters
 
 _MOST_OUTPUTS = 4
 _MOST_PARTIAL_SUMS = 32

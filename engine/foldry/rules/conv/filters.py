@@ -14,7 +14,6 @@ from foldry.graph.facts import (
     static,
     static_shape,
 )
-from foldry.graph.parameters import END, Cut
 from foldry.rewriting import Builder
 from foldry.weights import Array
 
@@ -56,8 +55,3 @@ def depthwise(
     channels = static(shape(x)[1])
     weight = np.tile(kernel.astype(np.float32), (channels, 1, 1, 1))
     return g.op("Conv", x, weight, bias, group=channels, **window)
-
-
-def trimmed(front: int, back: int) -> Cut:
-    """An axis of any length, less this many positions at each end."""
-    return Cut(front, -back or END, 1)

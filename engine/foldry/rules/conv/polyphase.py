@@ -11,9 +11,9 @@ import numpy as np
 import onnx_ir as ir
 
 from foldry.graph.facts import constant, operand, optional_operand, param, shape, static
-from foldry.graph.parameters import pads_itself, pads_of, windows
+from foldry.graph.parameters import pads_itself, pads_of, trimmed, windows
 from foldry.rewriting import Builder, expect, require, rule
-from foldry.rules.conv.filters import has_stored_filters, trimmed
+from foldry.rules.conv.filters import has_stored_filters
 from foldry.weights import Array
 
 
